@@ -1,0 +1,1 @@
+"""Optio runs AI agents as durable tasks on Temporal."""

@@ -1,0 +1,1 @@
+"""The way in for Temporal: each activity calls one service."""

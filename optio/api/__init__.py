@@ -1,0 +1,1 @@
+"""The way in for people and their programs: HTTP and WebSockets."""

@@ -1,0 +1,1 @@
+"""PostgreSQL, which owns the facts."""

@@ -1,0 +1,53 @@
+"""What can go wrong. Each message is written for the user: it names the cause and says what to do."""
+
+
+class OptioError(Exception):
+    pass
+
+
+class Invalid(OptioError, ValueError):
+    """Bad input. Also a `ValueError`, so that pydantic reports it against the field that held it."""
+
+
+class Unauthenticated(OptioError):
+    pass
+
+
+class Forbidden(OptioError):
+    pass
+
+
+class NotFound(OptioError):
+    pass
+
+
+class NotApplicable(OptioError):
+    """The thing exists, but things of its kind have no such operation."""
+
+
+class Conflict(OptioError):
+    pass
+
+
+class TooLarge(OptioError):
+    pass
+
+
+class TooOften(OptioError):
+    pass
+
+
+class CannotStart(OptioError):
+    """A server or a program that Optio needs cannot be started."""
+
+
+class Incurable(OptioError):
+    """Work failed, and will fail again until a person changes something."""
+
+
+class Curable(OptioError):
+    """Work failed, and another try may succeed."""
+
+    def __init__(self, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after

@@ -1,0 +1,146 @@
+"""Fetches the programs that Optio runs, once, into a cache that installs may share."""
+
+import asyncio
+import base64
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import sys
+import tarfile
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import aiohttp
+
+from optio.domain.errors import Curable, Incurable
+from optio.settings import Settings
+
+
+@dataclass(frozen=True)
+class NpmPackage:
+    name: str
+    version: str
+    integrity: str
+    """As the registry states it: `sha512-` and the digest in base64."""
+
+
+@dataclass(frozen=True)
+class NpmProgram:
+    """A native program that its makers publish on npm, so that running it needs no Node."""
+
+    command: str
+    path_in_package: str
+    packages: Mapping[str, NpmPackage]
+    """By platform, in npm's words: `linux-x64`, `darwin-arm64`."""
+
+
+@asynccontextmanager
+async def locked(path: Path) -> AsyncIterator[None]:
+    """Hold a lock that other processes see too, and that ends with its holder."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(0.01)  # a thread blocked in flock could not be cancelled
+        yield
+
+
+class Programs:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.conda_dir = settings.cache_dir / "conda"
+        self.npm_dir = settings.cache_dir / "npm"
+
+    async def conda(self, *specs: str) -> Path:
+        """The prefix that holds these conda-forge packages. Their programs are in its `bin`."""
+        digest = hashlib.sha256(" ".join(specs).encode()).hexdigest()[:12]
+        return await self._once(self.conda_dir / digest, lambda prefix: self._install(specs, prefix))
+
+    async def npm(self, package: NpmPackage) -> Path:
+        """The folder that holds this package's own files."""
+        folder = self.npm_dir / f"{package.name.replace('/', '+')}@{package.version}"
+        return await self._once(folder, lambda into: self._unpack(package, into)) / "package"
+
+    async def npm_program(self, program: NpmProgram) -> Path:
+        machine = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+        if not (package := program.packages.get(here := f"{sys.platform}-{machine}")):
+            raise Incurable(f"`{program.command}` has no build for {here}. Put one on OPTIO_AGENT_PATH.")
+        return await self.npm(package) / program.path_in_package
+
+    async def _once(self, folder: Path, fill: Callable[[Path], Awaitable[None]]) -> Path:
+        # Conda writes a prefix's path into its files, so a folder is filled in place and then marked.
+        done = folder / ".complete"
+        if not done.exists():
+            async with locked(folder.with_name(f"{folder.name}.lock")):
+                if not done.exists():
+                    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+                    await fill(folder)
+                    done.touch()
+        return folder
+
+    async def _install(self, specs: tuple[str, ...], prefix: Path) -> None:
+        import rattler  # only a first start needs it
+
+        channel, cache = self._settings.conda_channel, self._settings.cache_dir / "downloads"
+        _say(f"Fetching {', '.join(specs)} from {channel}...")
+        try:
+            records = await rattler.solve(
+                [channel],
+                specs,
+                gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+            _say(f"  {len(records)} packages, {sum(record.size or 0 for record in records) >> 20} MB")
+            await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=os.isatty(2))
+        except Exception as error:  # rattler's errors share no parent
+            raise Curable(
+                f"Could not fetch {', '.join(specs)} from {channel}: {error}\n"
+                "Check the network, or name a mirror in OPTIO_CONDA_CHANNEL."
+            ) from error
+
+    async def _unpack(self, package: NpmPackage, folder: Path) -> None:
+        with tempfile.TemporaryFile(dir=self.npm_dir) as archive:
+            await self._download(package, archive)
+            archive.seek(0)
+            with tarfile.open(fileobj=archive, mode="r|gz") as files:
+                await asyncio.to_thread(files.extractall, folder, filter="data")
+
+    async def _download(self, package: NpmPackage, archive: IO[bytes]) -> None:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        label, digest = f"{package.name} {package.version}", hashlib.sha512()
+        file = f"{package.name.rpartition('/')[2]}-{package.version}.tgz"
+        timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=120)
+        _say(f"Fetching {label}...")
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=timeout, trust_env=True, raise_for_status=True) as http,
+                http.get(f"{self._settings.npm_registry}/{package.name}/-/{file}") as reply,
+            ):
+                with Progress(console=Console(stderr=True), transient=True) as progress:
+                    bar = progress.add_task(label, total=reply.content_length)
+                    async for piece in reply.content.iter_any():
+                        archive.write(piece)
+                        digest.update(piece)
+                        progress.advance(bar, len(piece))
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Curable(
+                f"Could not fetch {label}: {error}. Check the network, name a mirror in OPTIO_NPM_REGISTRY, "
+                "or put the program in a folder on OPTIO_AGENT_PATH."
+            ) from error
+        if f"sha512-{base64.b64encode(digest.digest()).decode()}" != package.integrity:
+            raise Incurable(f"The download of {label} has the wrong checksum. Check OPTIO_NPM_REGISTRY.")
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""The servers that `optio up` and `optio demo` fetch and supervise."""

@@ -1,0 +1,1 @@
+"""Use cases, each written once and shared by all the ways in."""

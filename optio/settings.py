@@ -1,0 +1,112 @@
+"""Every setting, read from the environment as `OPTIO_` plus its name in capitals."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AliasChoices, BeforeValidator, Field, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+Runtime = Literal["local", "none"]
+Milliseconds = PositiveInt
+
+
+def _user_folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default) / "optio"
+
+
+def _separated_by(separator: str) -> BeforeValidator:
+    def split(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        return [item.strip() for item in value.split(separator) if item.strip()]
+
+    return BeforeValidator(split)
+
+
+BaseUrl = Annotated[
+    str, BeforeValidator(lambda url: url.strip().rstrip("/")), Field(pattern=r"^https?://[^\s/]\S*$")
+]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="OPTIO_", env_ignore_empty=True, populate_by_name=True, use_attribute_docstrings=True
+    )
+
+    host: str = Field("127.0.0.1", validation_alias=AliasChoices("OPTIO_HOST", "API_HOST"))
+    """The address that the API listens on."""
+    port: int = Field(4000, ge=1, le=65535, validation_alias=AliasChoices("OPTIO_PORT", "API_PORT"))
+    """The API's port."""
+    data_dir: Path = Field(default_factory=lambda: _user_folder("XDG_DATA_HOME", ".local/share"))
+    """Holds the embedded servers' data, generated keys, git caches and local sandboxes."""
+    cache_dir: Path = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
+    """Holds fetched programs. Installs may share it."""
+    conda_channel: str = "conda-forge"
+    """Where servers and system programs are fetched from: a channel's name, or a mirror's URL."""
+    npm_registry: BaseUrl = "https://registry.npmjs.org"
+    """Where agent CLIs are fetched from."""
+
+    database_url: SecretStr | None = None
+    """Your own PostgreSQL, as `postgresql://user:password@host/database`."""
+    temporal_address: str | None = None
+    """Your own Temporal, as `host:port`."""
+    temporal_namespace: str = "default"
+    """The Temporal namespace."""
+
+    admin_token: SecretStr | None = None
+    """The first owner's token. Unset, one is made and kept in the data folder."""
+    encryption_key: SecretStr | None = None
+    """Encrypts secrets at rest. Unset, `optio up` makes one and keeps it in the data folder."""
+    auth_disabled: bool = False
+    """Treat every caller as the first owner."""
+    allowed_origins: Annotated[list[str], NoDecode, _separated_by(",")] = []
+    """Other web origins that may call the API, separated by commas."""
+
+    runtime: Runtime = "local"
+    """Where agents run. `none` runs them with no isolation, as your own user."""
+    agent_path: Annotated[list[Path], NoDecode, _separated_by(os.pathsep)] = []
+    """Folders mounted read-only in local sandboxes, first on their `PATH`. A CLI there is not fetched."""
+    anthropic_url: BaseUrl = "https://api.anthropic.com"
+    """Where the gateway sends Anthropic calls."""
+    git_author_name: str = "Optio"
+    """The author of agents' commits."""
+    git_author_email: str = "optio@users.noreply.invalid"
+    """That author's address."""
+
+    max_concurrent: PositiveInt = 5
+    """Repo tasks whose agents may work at once."""
+    turn_timeout_ms: Milliseconds = 2 * 3600_000
+    """How long one execution of an agent may last."""
+    repo_init_timeout_ms: Milliseconds = 600_000
+    """How long a fetch, a checkout or a push may take."""
+    retry_delay_ms: Milliseconds = 5_000
+    """The wait before the first automatic retry. It doubles with each."""
+    stall_threshold_ms: Milliseconds = 300_000
+    """Silence after which a running task is shown as stalled."""
+    stop_grace_ms: Milliseconds = 5_000
+    """How long a stopped agent has between SIGTERM and SIGKILL."""
+    repo_pod_idle_ms: Milliseconds = 600_000
+    """How long a repo's sandbox is kept with no work."""
+    pr_watch_interval: Milliseconds = 30_000
+    """The longest gap between looks at a pull request while its checks run."""
+    checks_grace_ms: Milliseconds = 120_000
+    """How long a new commit has to get its first check."""
+    checks_settle_ms: Milliseconds = 15_000
+    """How long checks must stay green, with none added, before an automatic merge."""
+    checks_timeout_ms: Milliseconds = 6 * 3600_000
+    """How long checks may stay unfinished before a person is asked."""
+    health_check_interval: Milliseconds = 30_000
+    """The gap between sweeps for idle sandboxes, and for work whose hint was lost."""
+    reconcile_resync_interval: Milliseconds = 300_000
+    """The gap between checks that every live task has its workflow."""
+
+    @field_validator("data_dir", "cache_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().resolve()
+
+    @property
+    def gateway_dir(self) -> Path:
+        """Each worker's gateway listens here, on `*.gateway` and `*.proxy` Unix sockets."""
+        return self.data_dir / "gateway"

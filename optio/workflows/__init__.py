@@ -1,0 +1,1 @@
+"""Control flow. Workflows import only `optio.domain`, and their payloads hold only ids."""
