@@ -1,0 +1,121 @@
+"""Gitea."""
+
+import asyncio
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+
+from optio.domain.addresses import RepoAddress
+from optio.domain.pulls import Check, CheckState, Mergeability, MergeMethod, Verdict
+from optio.forges.base import Forge, NewPull
+from optio.forges.client import TIMEOUT_SECONDS, Client, Credential
+from optio.forges.replies import Json, Reply
+from optio.forges.rest import RestForge
+
+_CHECK_STATES = {
+    **dict.fromkeys(("success", "skipped"), CheckState.PASSED),
+    **dict.fromkeys(("failure", "error", "warning"), CheckState.FAILED),
+}
+_VERDICTS = {
+    "APPROVED": Verdict.APPROVED,
+    "REQUEST_CHANGES": Verdict.CHANGES_REQUESTED,
+    "COMMENT": Verdict.COMMENTED,
+}
+
+
+class Gitea:
+    name = "Gitea"
+    page_size = 50
+    page_size_parameter = "limit"
+    permissions = "the `write:repository` scope, and an owner who may write to the repo"
+
+    def __init__(self) -> None:
+        self._http: aiohttp.ClientSession | None = None
+
+    def api_url(self, host_url: str) -> str:
+        return f"{host_url}/api/v1"
+
+    def forge(self, client: Client, address: RepoAddress) -> Forge:
+        return GiteaForge(client, address)
+
+    async def send(
+        self, credential: Credential, method: str, url: str, headers: dict[str, str], body: Json | None
+    ) -> Reply:
+        self._http = self._http or aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS), cookie_jar=aiohttp.DummyCookieJar()
+        )
+        headers = headers | {"Authorization": f"token {credential.token}"}
+        try:
+            async with self._http.request(
+                method, url, headers=headers, json=body, proxy=_proxy(url), allow_redirects=False
+            ) as reply:
+                lowered = {name.lower(): value for name, value in reply.headers.items()}
+                return Reply(reply.status, lowered, await reply.read())
+        except aiohttp.ClientError as error:
+            raise ConnectionError(str(error)) from None  # the original holds the request's headers
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+
+
+def _proxy(url: str) -> str | None:
+    """aiohttp's `trust_env` would also read ~/.netrc, and clash with the token."""
+    parts = urlsplit(url)
+    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
+
+
+class GiteaForge(RestForge):
+    verdicts = _VERDICTS
+    draft_prefix = "WIP: "
+
+    async def _open_pulls_from(self, branch: str) -> list[Json]:
+        return _from(branch, await self._client.get_all(f"{self._repo}/pulls", state="open"))
+
+    async def _pulls_from(self, branch: str, base_branch: str) -> list[Json]:
+        still_open = await self._open_pulls_from(branch)
+        # Lists cannot be filtered by branch, and a repo's whole history is too long to read. So look at what
+        # ended lately, whatever its base, and at the one pull request that Gitea knows by these two branches.
+        recent, by_name = await asyncio.gather(
+            self._client.get(
+                f"{self._repo}/pulls", state="closed", sort="recentupdate", limit=Gitea.page_size
+            ),
+            self._client.get_if_allowed(f"{self._repo}/pulls/{quote(base_branch, safe='')}/{branch}", [404]),
+        )
+        return still_open + _from(branch, [*recent, by_name] if by_name else recent)
+
+    async def _create(self, new: NewPull) -> Json:
+        # Gitea would open an empty pull request, and does not say which branch it misses.
+        span = quote(f"{new.base_branch}...{new.branch}")
+        difference = await self._client.get_if_allowed(
+            f"{self._repo}/compare/{span}?files=false&verification=false", [404]
+        )
+        if difference is None:
+            head = await self._client.get_if_allowed(f"{self._repo}/branches/{quote(new.branch)}", [404])
+            raise self._no_branch(new.base_branch if head else new.branch)
+        if not difference["total_commits"]:
+            raise self._nothing_to_merge(new)
+        fields = {"head": new.branch, "base": new.base_branch, "title": new.title, "body": new.body}
+        pull: Json = await self._client.write("POST", f"{self._repo}/pulls", fields)
+        return pull
+
+    async def _checks(self, sha: str) -> list[Check]:
+        return list(map(_check, await self._client.get_all(f"{self._repo}/commits/{sha}/status", "statuses")))
+
+    def _mergeability(self, pull: Json) -> Mergeability:
+        if pull.get("draft"):
+            return Mergeability.BLOCKED
+        return Mergeability.CLEAN if pull["mergeable"] else Mergeability.CONFLICT
+
+    async def _merge(self, path: str, head_sha: str, method: MergeMethod) -> None:
+        await self._client.write("POST", path, {"Do": method.value, "head_commit_id": head_sha})
+
+
+def _from(branch: str, pulls: list[Json]) -> list[Json]:
+    return [pull for pull in pulls if pull["head"]["label"] == branch]  # `ref` changes once it is deleted
+
+
+def _check(status: Json) -> Check:
+    state = _CHECK_STATES.get(status["status"], CheckState.PENDING)
+    return Check(status["context"], state, status["target_url"] or None)

@@ -1,0 +1,79 @@
+"""Spends as little of a credential's quota as possible, and none while its host has asked for a pause."""
+
+import time
+import zlib
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from optio.forges.replies import Reply
+
+CACHE_BYTES = 32 << 20
+ENTRY_OVERHEAD_BYTES = 1024
+FIRST_PAUSE_SECONDS = 60
+LONGEST_PAUSE_SECONDS = 3600
+
+
+class ReplyCache:
+    """The most recently used answers that have an ETag. Asking whether one still holds costs no quota."""
+
+    def __init__(self, capacity: int = CACHE_BYTES) -> None:
+        self._room = capacity
+        self._packed: OrderedDict[Hashable, Reply] = OrderedDict()
+
+    def get(self, key: Hashable) -> Reply | None:
+        if not (packed := self._packed.get(key)):
+            return None
+        self._packed.move_to_end(key)
+        return Reply(packed.status, packed.headers, zlib.decompress(packed.body))
+
+    def put(self, key: Hashable, reply: Reply) -> None:
+        if outdated := self._packed.pop(key, None):
+            self._room += _size(outdated)
+        headers = {name: reply.headers.get(name, "") for name in ("etag", "link", "x-total-count")}
+        # Answers are mostly repeated URLs, and a thousand idle pull requests must fit.
+        self._packed[key] = packed = Reply(reply.status, headers, zlib.compress(reply.body, 1))
+        self._room -= _size(packed)
+        while self._room < 0:
+            self._room += _size(self._packed.popitem(last=False)[1])
+
+
+def _size(reply: Reply) -> int:
+    return len(reply.body) + ENTRY_OVERHEAD_BYTES
+
+
+class Pauses:
+    """Carrying on while rate-limited risks a ban, so a limit stops every use of the credential."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Hashable, tuple[float, float]] = {}  # when each ends, and how long it was
+
+    def remaining(self, credential: Hashable) -> float:
+        end, _ = self._latest.get(credential, (0, 0))
+        return max(0, end - time.monotonic())
+
+    def note(self, credential: Hashable, reply: Reply) -> bool:
+        """Whether the reply was a rate limit."""
+        if not _is_rate_limit(reply):
+            if not self.remaining(credential):
+                self._latest.pop(credential, None)
+            return False
+        if not self.remaining(credential):  # calls that were in flight together are one offence
+            _, previous = self._latest.get(credential, (0, 0))
+            growing = min(max(FIRST_PAUSE_SECONDS, 2 * previous), LONGEST_PAUSE_SECONDS)
+            length = _stated_wait(reply) or growing
+            self._latest[credential] = (time.monotonic() + length, length)
+        return True
+
+
+def _is_rate_limit(reply: Reply) -> bool:
+    if reply.status == 403:
+        return _stated_wait(reply) is not None or "rate limit" in reply.reason.lower()
+    return reply.status == 429
+
+
+def _stated_wait(reply: Reply) -> float | None:
+    if (seconds := reply.number("retry-after")) is not None:
+        return max(1, seconds)
+    if reply.number("x-ratelimit-remaining") == 0 and (reset := reply.number("x-ratelimit-reset")):
+        return max(1, reset - time.time())
+    return None

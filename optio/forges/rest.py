@@ -1,0 +1,148 @@
+"""The part of `Forge` that is the same on GitHub and Gitea, whose API is modelled on GitHub's."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import ClassVar
+from urllib.parse import quote
+
+from optio.domain.addresses import RepoAddress
+from optio.domain.errors import Incurable
+from optio.domain.pulls import Check, Mergeability, MergeMethod, Pull, PullState, Review, Snapshot, Verdict
+from optio.forges import reviews
+from optio.forges.base import MergeRefused, NewPull, RepoFacts
+from optio.forges.client import Client, Refusal
+from optio.forges.replies import Json
+
+MAX_TITLE_CHARS = 255  # Gitea's limit; GitHub's is 256
+MAX_BODY_CHARS = 65_536  # GitHub's limit
+
+
+class RestForge(ABC):
+    verdicts: ClassVar[Mapping[str, Verdict]]
+    """By the host's word for a submitted review."""
+    draft_prefix: ClassVar[str] = ""
+
+    def __init__(self, client: Client, address: RepoAddress) -> None:
+        self._client = client
+        self._address = address
+        self._repo = f"/repos/{address.full_name}"
+
+    async def git_token(self) -> str:
+        return self._client.credential.token
+
+    async def describe(self) -> RepoFacts:
+        repo = await self._client.get(self._repo)
+        return RepoFacts(repo["default_branch"], repo["private"])
+
+    async def find_pull(self, branch: str, base_branch: str) -> Pull | None:
+        return _best(await self._pulls_from(branch, base_branch), base_branch)
+
+    async def open_pull(self, new: NewPull) -> Pull:
+        # A host stops a duplicate only if the base is the same, and a person may have changed the base.
+        if existing := _best(await self._open_pulls_from(new.branch), new.base_branch):
+            return existing
+        title = (self.draft_prefix if new.draft else "") + (" ".join(new.title.split()) or new.branch)
+        fitted = replace(new, title=_cut(title, MAX_TITLE_CHARS), body=_cut(new.body, MAX_BODY_CHARS))
+        try:
+            return _pull(await self._create(fitted))
+        except Refusal as refusal:
+            if "already exists" in refusal.reason and (
+                raced := _best(await self._open_pulls_from(new.branch), new.base_branch)
+            ):
+                return raced
+            raise
+
+    async def snapshot(self, number: int) -> Snapshot:
+        answer = await self._client.get(f"{self._repo}/pulls/{number}")
+        pull = _pull(answer)
+        try:
+            checks, standing = await asyncio.gather(self._checks(pull.head_sha), self._reviews(number))
+        except Incurable:
+            if pull.state is PullState.OPEN:
+                raise
+            return Snapshot(pull)  # unreadable checks must not hide that a person has merged or closed it
+        return Snapshot(pull, self._mergeability(answer), tuple(checks), tuple(standing))
+
+    async def merge(self, number: int, head_sha: str, method: MergeMethod) -> None:
+        if not head_sha:  # a host takes an empty one to mean any commit
+            raise MergeRefused("Optio merges only a commit that it can name.")
+        try:
+            await self._merge(f"{self._repo}/pulls/{number}/merge", head_sha, method)
+        except Refusal as refusal:
+            if refusal.status in (405, 409, 422):
+                name = self._client.service.name
+                raise MergeRefused(f"{name} declined the merge: {refusal.reason}.") from refusal
+            raise
+
+    async def _reviews(self, number: int) -> list[Review]:
+        history = await self._client.get_all(f"{self._repo}/pulls/{number}/reviews")
+        return await asyncio.gather(*map(self._review, reviews.standing(history, self.verdicts)))
+
+    async def _review(self, review: Json) -> Review:
+        author, verdict = reviews.author(review), self.verdicts[review["state"]]
+        access = author and await self._client.get_if_allowed(
+            f"{self._repo}/collaborators/{quote(author, safe='')}/permission"
+        )
+        if access:
+            trusted = access["permission"] in ("owner", "admin", "write")
+        else:  # when in doubt, a change request holds the merge, and an approval needs Gitea to vouch for it
+            trusted = verdict is Verdict.CHANGES_REQUESTED or review.get("official", False)
+        return Review(review["id"], author or "ghost", verdict, review["body"] or "", trusted)
+
+    def _nothing_to_merge(self, new: NewPull) -> Incurable:
+        return Incurable(
+            f"{new.branch} has no commits that {new.base_branch} lacks, so there is nothing to merge."
+        )
+
+    def _no_branch(self, branch: str) -> Incurable:
+        return Incurable(f"{self._address.full_name} has no branch {branch}. Push it, or name another.")
+
+    @abstractmethod
+    async def _open_pulls_from(self, branch: str) -> list[Json]: ...
+
+    @abstractmethod
+    async def _pulls_from(self, branch: str, base_branch: str) -> list[Json]: ...
+
+    @abstractmethod
+    async def _create(self, new: NewPull) -> Json: ...
+
+    @abstractmethod
+    async def _checks(self, sha: str) -> list[Check]: ...
+
+    @abstractmethod
+    def _mergeability(self, pull: Json) -> Mergeability: ...
+
+    @abstractmethod
+    async def _merge(self, path: str, head_sha: str, method: MergeMethod) -> None: ...
+
+
+def _best(candidates: Iterable[Json], base_branch: str) -> Pull | None:
+    def rank(pull: Pull) -> tuple[bool, bool, int]:
+        is_open = pull.state is PullState.OPEN
+        return is_open, is_open and pull.base_branch == base_branch, pull.number
+
+    return max(map(_pull, filter(_is_own, candidates)), key=rank, default=None)
+
+
+def _is_own(pull: Json) -> bool:
+    """Anyone can give a fork's branch the same name. A deleted fork is null."""
+    source = pull["head"]["repo"]
+    return source is not None and source["id"] == pull["base"]["repo"]["id"]
+
+
+def _pull(answer: Json) -> Pull:
+    ended = PullState.MERGED if answer["merged_at"] else PullState.CLOSED  # GitHub's lists lack `merged`
+    return Pull(
+        number=answer["number"],
+        url=answer["html_url"],
+        state=PullState.OPEN if answer["state"] == "open" else ended,
+        head_sha=answer["head"]["sha"],
+        base_branch=answer["base"]["ref"],
+        draft=answer.get("draft", False),
+    )
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

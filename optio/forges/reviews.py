@@ -1,0 +1,26 @@
+"""Reduces a pull request's whole history of reviews to what each reviewer says now."""
+
+from collections.abc import Iterable, Mapping
+
+from optio.domain.pulls import Verdict
+from optio.forges.replies import Json
+
+
+def author(review: Json) -> str | None:
+    """`None` once the account is deleted."""
+    return review["user"]["login"] if review.get("user") else None
+
+
+def standing(history: Iterable[Json], verdicts: Mapping[str, Verdict]) -> list[Json]:
+    """Each reviewer's last verdict unless it was dismissed, or else their last comment; oldest first."""
+    comments: dict[str | int, Json] = {}
+    rulings: dict[str | int, Json] = {}
+    for review in history:
+        reviewer, verdict = author(review) or review["id"], verdicts.get(review["state"])
+        if verdict is Verdict.COMMENTED:
+            comments[reviewer] = review
+        elif review["state"] == "DISMISSED" or review.get("dismissed"):
+            rulings.pop(reviewer, None)
+        elif verdict:
+            rulings[reviewer] = review
+    return sorted((comments | rulings).values(), key=lambda review: review["id"])
