@@ -85,7 +85,7 @@ class Supervisor:
 
     async def _spawn(self, argv: Argv, on_our_death: Signals, output: int | None = None) -> Process:
         # The signal comes when the spawning thread ends. This is the loop's own, which outlives the server.
-        launcher = [sys.executable, "-IS", LAUNCHER, str(os.getpid()), str(on_our_death.value)]
+        launcher: Argv = [sys.executable, "-IS", LAUNCHER, str(os.getpid()), str(on_our_death.value)]
         with self.log_file.open("ab") as log_file:
             return await asyncio.create_subprocess_exec(
                 *launcher,

@@ -1,0 +1,42 @@
+"""The `optio` command."""
+
+import sys
+
+from typer import Typer
+
+from optio.cli import repos, run, secrets, serving, tasks
+from optio.cli.client import Refused, Unreachable
+from optio.cli.output import note
+from optio.domain.errors import Invalid, OptioError
+
+app = Typer(
+    help="Run AI agents as durable tasks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for commands in (serving, run, tasks, repos, secrets):
+    app.add_typer(commands.app)
+
+
+def main(argv: list[str] | None = None) -> None:
+    try:
+        app(argv, prog_name="optio")
+    except OptioError as error:
+        note(f"Error: {error}")
+        sys.exit(_exit_code(error))
+
+
+def _exit_code(error: OptioError) -> int:
+    match error:
+        case Refused(status=401):
+            return 2
+        case Refused(status=403):
+            return 3
+        case Unreachable():
+            return 4
+        case Refused(status=400) | Invalid():
+            return 5
+        case _:
+            return 1

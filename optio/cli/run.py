@@ -1,0 +1,101 @@
+"""`optio run`: from a prompt to a pull request."""
+
+import time
+from typing import Annotated
+from uuid import uuid4
+
+from typer import Argument, Exit, Option, Typer
+
+from optio.cli import repos, secrets, tasks
+from optio.cli.client import Client, Json, Unreachable
+from optio.cli.options import Budget, Platform, connected, read_stdin
+from optio.cli.output import note, say
+from optio.domain.addresses import GITHUB, GitPlatform, RepoAddress, parse_repo
+from optio.domain.errors import Invalid
+
+app = Typer()
+
+AGENT_KEYS = {"claude-code": "ANTHROPIC_API_KEY"}
+RESEND_PAUSES_S = (1, 2, 4)
+
+
+@app.command()
+@connected
+def run(
+    client: Client,
+    repo: repos.Repo,
+    prompt: Annotated[str, Argument(help="What the agent should do. `-` reads it from stdin.")],
+    title: Annotated[str | None, Option(help="By default, the start of the prompt.")] = None,
+    branch: Annotated[str | None, Option(help="The base branch, if not the repo's default.")] = None,
+    agent: Annotated[str | None, Option(metavar="claude-code|command", help="The agent type.")] = None,
+    command: Annotated[str | None, Option(help="A shell line to run as the agent.")] = None,
+    model: Annotated[str | None, Option(help="The agent's model.")] = None,
+    auto_merge: Annotated[
+        bool | None, Option(help="Merge once the checks pass. By default, as the repo is set.")
+    ] = None,
+    budget: Budget = None,
+    priority: Annotated[int | None, Option(help="1 to 1000. Lower runs first.")] = None,
+    platform: Platform = None,
+    detach: Annotated[bool, Option("--detach", "-d", help="Print the task's id and return.")] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="Store missing keys from the environment.")] = False,
+) -> None:
+    """Run an agent on a repo, follow its log, and print its pull request's URL."""
+    address = parse_repo(repo)
+    if command is not None:
+        if agent not in (None, "command"):
+            raise Invalid(f"--command runs as the agent, so it cannot go with --agent {agent}.")
+        agent = "command"
+    _prepare(client, address, platform, agent, agreed=yes)
+    request = {
+        "repoUrl": address.url,
+        "prompt": read_stdin() if prompt == "-" else prompt,
+        "title": title,
+        "repoBranch": branch,
+        "agentType": agent,
+        "command": command,
+        "model": model,
+        "autoMerge": auto_merge,
+        "budgetUsd": budget,
+        "priority": priority,
+    }
+    task_id = _submit(client, {name: value for name, value in request.items() if value is not None})["id"]
+    if detach:
+        say(task_id)
+        return
+    note(f"Task {task_id}")
+    state = tasks.watch(client, task_id, until_merged=bool(auto_merge))
+    if not tasks.report(client.get(f"/api/tasks/{task_id}")["task"], state):
+        raise Exit(1)
+
+
+def _prepare(
+    client: Client, address: RepoAddress, platform: str | None, agent: str | None, *, agreed: bool
+) -> None:
+    """On first use, store the keys that the task needs, and add its repo."""
+    known = repos.find(client, address.url) or {}
+    kind = known.get("gitPlatform") or platform or ("github" if address.host_url == GITHUB else None)
+    if kind is None:
+        return  # the server says how to add the host
+    if kind not in list(GitPlatform):
+        raise Invalid(f"--platform must be one of: {', '.join(GitPlatform)}.")
+    names = [GitPlatform(kind).token_name]
+    if key := AGENT_KEYS.get(agent or known.get("defaultAgentType", "claude-code")):
+        names.append(key)
+    secrets.offer_to_store(client, names, address.url, agreed=agreed)
+    if platform and not known:
+        repos.register(client, address.url, gitPlatform=platform)
+
+
+def _submit(client: Client, request: Json) -> Json:
+    """A request whose answer was lost is sent again, and its key makes sure that one task comes of it."""
+    key = str(uuid4())
+
+    def send() -> Json:
+        return dict(client.call("POST", "/api/tasks", body=request, key=key)["task"])
+
+    for pause in RESEND_PAUSES_S:
+        try:
+            return send()
+        except Unreachable:
+            time.sleep(pause)
+    return send()
