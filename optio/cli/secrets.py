@@ -31,8 +31,10 @@ def set_(
     """Store a secret. Its value comes from stdin, or is asked for."""
     if from_env:
         value = os.environ.get(name, "")
+    elif sys.stdin.isatty():
+        value = _ask(name)
     else:
-        value = _ask(name) if sys.stdin.isatty() else read_stdin()
+        value = read_stdin()
     if not value.strip():
         raise Invalid(f"{name} is not set in the environment." if from_env else "No value came on stdin.")
     store(client, name, value, _scope(scope))
