@@ -176,3 +176,9 @@ async def test_gitea_keeps_its_address_its_admin_and_its_repos(tmp_path):
                 f"{gitea.url}/api/v1/repos/{gitea.user}/kept/raw/README.md", headers=token
             )
             assert "kept" in readme.text
+
+
+async def test_gitea_refuses_a_path_that_would_put_its_database_elsewhere(folder):
+    with pytest.raises(CannotStart, match="Choose a folder with no #"):
+        async with run_gitea(programs, folder):
+            pass

@@ -59,6 +59,8 @@ class Gitea:
 
 @asynccontextmanager
 async def run_gitea(programs: Programs, folder: Path, port: int | None = None) -> AsyncIterator[Gitea]:
+    if re.search("[#?%]", str(folder.absolute())):  # it reads its database's path as a URL
+        raise CannotStart(f"Gitea cannot use {folder}. Choose a folder with no #, ? or % in its path.")
     async with supervising("Gitea", await programs.conda("gitea=1.25"), folder) as supervisor:
         port = choose_port("Gitea", folder / "port", port)
         config, account = supervisor.folder / "app.ini", supervisor.folder / "account.json"
