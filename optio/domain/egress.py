@@ -1,0 +1,49 @@
+"""Where a sandbox may connect to: the internet and a company's web servers, never Optio's own machinery."""
+
+from collections.abc import Collection
+from ipaddress import IPv4Address, IPv6Address, ip_network
+
+Address = IPv4Address | IPv6Address
+
+_WEB_PORTS = (80, 443)
+_THIS_NETWORK = ip_network("0.0.0.0/8")
+_NAT64 = ip_network("64:ff9b::/96")
+# Those that are not link-local.
+_METADATA = [
+    ip_network("100.100.100.200"),  # Alibaba
+    ip_network("168.63.129.16"),  # Azure
+    ip_network("192.0.0.192"),  # Oracle
+    ip_network("fd00:c1::a9fe:a9fe"),  # Oracle
+    ip_network("fd00:ec2::/32"),  # AWS
+    ip_network("fd20:ce::254"),  # Google
+    ip_network("fd00:42::42"),  # Scaleway
+    ip_network("fd00:a9fe:a9fe::1"),  # Akamai
+]
+
+
+def unwrap(address: Address) -> Address:
+    """The IPv4 address that an IPv6 one stands for, if it does."""
+    if isinstance(address, IPv4Address):
+        return address
+    if address in _NAT64:
+        return IPv4Address(address.packed[-4:])
+    return address.ipv4_mapped or address.sixtofour or address
+
+
+def refusal(
+    address: Address, port: int, *, is_this_host: bool, own_servers: Collection[tuple[Address, int]]
+) -> str | None:
+    """Why a sandbox may not connect there, or None if it may."""
+    address = unwrap(address)
+    if is_this_host or address.is_loopback or address.is_unspecified or address in _THIS_NETWORK:
+        return "it is the machine that Optio runs on"
+    if address.is_link_local or any(address in network for network in _METADATA):
+        return "it is a link-local or cloud metadata address"
+    if address.is_multicast or address.is_reserved:
+        return "it is a multicast or reserved address"
+    if any((unwrap(server), server_port) == (address, port) for server, server_port in own_servers):
+        return "it is one of Optio's own servers"
+    private = not address.is_global or (isinstance(address, IPv6Address) and address.is_site_local)
+    if private and port not in _WEB_PORTS:
+        return "private addresses are open only on ports 80 and 443"
+    return None
