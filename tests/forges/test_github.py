@@ -1,0 +1,270 @@
+"""The traps that only GitHub sets."""
+
+import asyncio
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from optio.domain.addresses import GitPlatform
+from optio.domain.errors import Curable, Incurable
+from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState, Verdict
+from optio.forges import client
+from optio.forges.base import MergeRefused, NewPull
+from optio.forges.github import GitHub
+from tests.support.hosts import fake_github
+
+NEW = NewPull("work", "main", "Add a file", "Because.")
+PENDING, PASSED, FAILED, HALTED = CheckState
+
+
+@pytest.fixture
+def repo(github):
+    repo = github.create_repo()
+    repo.commit("work", {"new.txt": "new\n"})
+    return repo
+
+
+@pytest.fixture
+def token(github):
+    return github.new_token()
+
+
+@pytest.fixture
+def forge(connect, github, repo, token):
+    return connect(github, repo, token)
+
+
+@pytest.fixture
+async def pull(forge):
+    return await forge.open_pull(NEW)
+
+
+@pytest.fixture
+def sent(github, token):
+    return lambda method: [
+        each for each in github.server.requests if (each.token, each.method) == (token, method)
+    ]
+
+
+async def checks(forge):
+    return sorted((check.name, check.state) for check in (await forge.snapshot(1)).checks)
+
+
+def test_the_api_is_where_github_serves_it():
+    assert GitHub().api_url("https://github.com") == "https://api.github.com"
+    assert GitHub().api_url("https://git.example.invalid") == "https://git.example.invalid/api/v3"
+
+
+def test_pygithub_is_not_loaded_until_it_is_needed():
+    probe = "import sys, optio.forges; optio.forges.Forges(); print('github' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "False\n"
+
+
+SUITES = {
+    "an App's empty suite is not waited for": ([({}, {"app": "idle"})], []),
+    "a workflow that has no jobs yet is": ([({}, {})], [("CI", PENDING)]),
+    "so is one with jobs to come": (
+        [({"a": "success"}, {"outcome": "in_progress"})],
+        [("CI", PENDING), ("a", PASSED)],
+    ),
+    "a broken workflow file fails": ([({}, {"outcome": "startup_failure"})], [("CI", FAILED)]),
+    "until the workflow runs": (
+        [({}, {"outcome": "startup_failure"}), ({"a": "success"}, {})],
+        [("a", PASSED)],
+    ),
+    "a workflow that awaits approval halts": ([({}, {"outcome": "action_required"})], [("CI", HALTED)]),
+    "a rerun replaces a failure": ([({"a": "failure"}, {}), ({"a": "success"}, {})], [("a", PASSED)]),
+    "and a pass": ([({"a": "success"}, {}), ({"a": "queued"}, {})], [("a", PENDING)]),
+    "a skipped job replaces nothing": (
+        [({"a": "failure"}, {}), ({"a": "skipped"}, {})],
+        [("a", FAILED), ("a", PASSED)],
+    ),
+    "nor does another workflow's job": (
+        [({"a": "failure"}, {}), ({"a": "success"}, {"workflow": "Docs"})],
+        [("a", FAILED), ("a", PASSED)],
+    ),
+    "nor another event's": (
+        [({"a": "failure"}, {}), ({"a": "success"}, {"event": "push"})],
+        [("a", FAILED), ("a", PASSED)],
+    ),
+    "every outcome has its meaning": (
+        [({"a": "neutral", "b": "timed_out", "c": "cancelled", "d": "action_required", "e": "waiting"}, {})],
+        [("a", PASSED), ("b", FAILED), ("c", HALTED), ("d", HALTED), ("e", PENDING)],
+    ),
+}
+
+
+@pytest.mark.parametrize(("suites", "expected"), SUITES.values(), ids=SUITES)
+async def test_check_suites(forge, repo, pull, suites, expected):
+    for jobs, options in suites:
+        repo.state.add_suite(pull.head_sha, jobs, **options)
+    assert await checks(forge) == expected
+
+
+async def test_a_failure_stands_when_reruns_cannot_be_told_apart(forge, github, repo, pull):
+    for outcome in ("failure", "success"):
+        repo.state.add_suite(pull.head_sha, {"a": outcome})
+    github.server.fail("GET", f"{repo.full_name}/actions/runs", 403, "Resource not accessible")
+    assert await checks(forge) == [("a", FAILED), ("a", PASSED)]
+
+
+async def test_statuses_count_beside_check_runs(forge, repo, pull):
+    repo.set_check(pull.head_sha, "d", "success")
+    for context, state in {"a": "success", "b": "pending", "c": "failure", "d": "error"}.items():
+        repo.state.set_status(pull.head_sha, context, state)
+    assert await checks(forge) == [("a", PASSED), ("b", PENDING), ("c", FAILED), ("d", FAILED), ("d", PASSED)]
+
+
+async def test_unreadable_check_runs_are_not_no_checks_and_do_not_hide_a_merge(forge, github, repo, pull):
+    github.server.fail("GET", f"{repo.full_name}/.*/check-runs", 403, "Resource not accessible", times=2)
+    with pytest.raises(Incurable, match=r"Fine-grained tokens .* classic token"):
+        await forge.snapshot(1)
+    repo.merge(1)
+    assert (await forge.snapshot(1)).pull.state is PullState.MERGED
+
+
+@pytest.mark.parametrize(
+    "path", ["1", "check-runs", "check-suites", "status", "runs", "reviews", "permission"]
+)
+async def test_any_failed_read_fails_the_snapshot(forge, github, repo, pull, path):
+    repo.set_check(pull.head_sha, "test", "success")
+    repo.review(1, "approve")
+    await forge.snapshot(1)
+    github.server.fail("GET", f"{repo.full_name}.*/{path}$", 502)
+    with pytest.raises(Curable, match="status 502"):
+        await forge.snapshot(1)
+
+
+async def test_a_lagging_head_is_reported_with_its_own_checks_and_does_not_merge(forge, repo, pull):
+    repo.set_check(pull.head_sha, "test", "success")
+    head = repo.commit("work", {"new.txt": "newer\n"})
+    stale = await forge.snapshot(1)
+    assert (stale.pull.head_sha, len(stale.checks)) == (pull.head_sha, 1)
+    with pytest.raises(MergeRefused, match="Head branch was modified"):
+        await forge.merge(1, stale.pull.head_sha, MergeMethod.SQUASH)
+    fresh = await forge.snapshot(1)
+    assert (fresh.pull.head_sha, fresh.checks) == (head, ())
+
+
+@pytest.mark.parametrize(
+    ("held_as", "expected"),
+    [(None, "clean"), ("behind", "behind"), ("blocked", "blocked"), ("novel", "unknown")],
+)
+async def test_mergeability_is_unknown_until_github_has_worked_it_out(forge, repo, pull, held_as, expected):
+    repo.state.pull(1).held_as = held_as
+    assert (await forge.snapshot(1)).mergeability is Mergeability.UNKNOWN
+    assert (await forge.snapshot(1)).mergeability == expected
+
+
+async def test_unsent_reviews_are_ignored_and_deleted_accounts_are_not_one_person(forge, repo, pull):
+    for author, state in [("person", "PENDING"), (None, "CHANGES_REQUESTED"), (None, "APPROVED")]:
+        repo.state.add_review(1, author, state)
+    found = [(review.verdict, review.trusted) for review in (await forge.snapshot(1)).reviews]
+    assert found == [(Verdict.CHANGES_REQUESTED, True), (Verdict.APPROVED, False)]
+
+
+async def test_an_idle_pull_request_costs_no_quota(connect, forge, github, repo, pull, token):
+    for number in range(4):
+        repo.set_check(pull.head_sha, f"job {number}", "success")
+        repo.review(1, "approve")
+    await forge.snapshot(1)
+    before, used = await forge.snapshot(1), github.server.quota_used[token]
+    assert await connect(github, repo, token).snapshot(1) == before
+    assert github.server.quota_used[token] == used > 0
+
+
+async def test_a_review_is_seen_behind_a_full_page_that_has_not_changed(
+    forge, github, repo, pull, monkeypatch
+):
+    monkeypatch.setattr(github.server, "page_cap", 100)
+    for _ in range(100):
+        repo.review(1, "approve")
+    await forge.snapshot(1)
+    repo.review(1, "request_changes", "Wait")
+    assert (await forge.snapshot(1)).reviews[0].verdict is Verdict.CHANGES_REQUESTED
+
+
+async def test_a_list_past_the_cap_is_an_error_and_not_a_shorter_list(forge, github, repo, pull):
+    for _ in range(client.MAX_PAGES * github.server.page_cap + 1):
+        repo.review(1, "approve")
+    with pytest.raises(Incurable, match="more than 150 entries"):
+        await forge.snapshot(1)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "headers", "wait"),
+    [
+        (403, "You have exceeded a secondary rate limit.", {"Retry-After": "17"}, 17),
+        (403, "You have exceeded a secondary rate limit.", {}, 60),
+        (429, "Too Many Requests", {}, 60),
+    ],
+)
+async def test_a_secondary_limit_is_obeyed(forge, github, repo, status, message, headers, wait):
+    github.server.fail("GET", repo.full_name, status, message, headers=headers)
+    with pytest.raises(Curable, match="rate-limited GITHUB_TOKEN") as raised:
+        await forge.describe()
+    assert wait - 5 < raised.value.retry_after <= wait
+
+
+async def test_a_spent_quota_pauses_that_credential_alone(connect, forges, forge, github, repo, token, sent):
+    github.server.exhaust_quota(token)
+    for call in (forge.describe(), forges.validate_token(GitPlatform.GITHUB, github.url, token)):
+        with pytest.raises(Curable) as raised:
+            await call
+        assert 2900 < raised.value.retry_after <= 3000
+    assert len(sent("GET")) == 1
+    assert (await connect(github, repo).describe()).is_private
+
+
+async def test_a_failed_write_is_sent_once(forge, github, repo, sent):
+    github.server.fail("POST", repo.full_name, 502)
+    with pytest.raises(Curable):
+        await forge.open_pull(NEW)
+    assert (len(sent("POST")), repo.pulls()) == (1, [])
+
+
+async def test_work_whose_answer_was_lost_is_found_and_not_done_again(forge, github, repo, sent):
+    github.server.lose_answer("POST", repo.full_name)
+    github.server.lose_answer("PUT", repo.full_name)
+    with pytest.raises(Curable, match="No answer"):
+        await forge.open_pull(NEW)
+    pull = await forge.open_pull(NEW)
+    with pytest.raises(Curable, match="No answer"):
+        await forge.merge(pull.number, pull.head_sha, MergeMethod.MERGE)
+    assert (await forge.snapshot(pull.number)).pull.state is PullState.MERGED
+    assert (len(sent("POST")), len(sent("PUT"))) == (1, 1)
+
+
+async def test_racing_callers_get_the_same_pull_request(forge, repo):
+    assert len(set(await asyncio.gather(*(forge.open_pull(NEW) for _ in range(4))))) == len(repo.pulls()) == 1
+
+
+async def test_a_repo_without_drafts_gets_an_ordinary_pull_request(forge, repo):
+    repo.state.supports_drafts = False
+    assert not (await forge.open_pull(replace(NEW, draft=True))).draft
+
+
+async def test_a_200_that_did_not_merge_is_a_refusal(forge, github, repo, pull, monkeypatch):
+    answer = github.server.description.answer
+    monkeypatch.setattr(github.server.description, "answer", lambda *call: answer(*call) | {"merged": False})
+    with pytest.raises(MergeRefused, match="did not merge"):
+        await forge.merge(1, pull.head_sha, MergeMethod.SQUASH)
+
+
+async def test_the_token_follows_no_redirect_to_another_server(forge, github, repo, pull, tmp_path):
+    with fake_github(tmp_path) as other:
+        for status, url in [(301, other.url.replace("127.0.0.1", "localhost")), (307, other.url)]:
+            github.server.fail(
+                "PUT", repo.full_name, status, "Moved", headers={"Location": f"{url}/api/v3/user"}
+            )
+            with pytest.raises(Incurable, match="redirects elsewhere"):
+                await forge.merge(1, pull.head_sha, MergeMethod.SQUASH)
+    assert other.server.requests == []
+
+
+async def test_a_token_that_the_host_echoes_is_redacted(forge, github, repo, token):
+    github.server.fail("GET", repo.full_name, 403, f"{token} is not welcome")
+    with pytest.raises(Incurable, match=r"\(\[redacted\] is not welcome\)"):
+        await forge.describe()

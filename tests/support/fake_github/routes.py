@@ -1,0 +1,193 @@
+"""The REST endpoints. Each gives the fields that carry meaning; the description supplies the others."""
+
+import zlib
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+from tests.support.fake_github.state import Refused, Repo
+
+REPO = "/repos/{owner}/{repo}"
+UNFINISHED = ("queued", "in_progress", "waiting", "requested", "pending")
+ROUTES = []
+
+
+@dataclass
+class Call:
+    host_url: str
+    path: str
+    parts: dict
+    query: dict
+    body: dict | None
+    page_cap: int
+    login: str | None = None
+    repo: Repo | None = None
+    reply_headers: dict = field(default_factory=dict)
+
+    @property
+    def pull(self):
+        return self.repo.pull(int(self.parts["pull_number"]))
+
+    @property
+    def repo_url(self):
+        return f"{self.host_url}/{self.repo.owner}/{self.repo.name}"
+
+    def page(self, items):
+        size, number = min(int(self.query.get("per_page", 30)), self.page_cap), int(self.query.get("page", 1))
+        if len(items) > size * number:
+            query = urlencode(self.query | {"page": number + 1})
+            self.reply_headers["Link"] = f'<{self.host_url}{self.path}?{query}>; rel="next"'
+        return items[size * (number - 1) : size * number]
+
+    def counted(self, name, items):
+        return {"total_count": len(items), name: self.page(items)}
+
+
+def route(method, template, status=200):
+    return lambda handler: ROUTES.append((method, template, status, handler))
+
+
+@route("GET", "/user")
+def _user(call):
+    return {"login": call.login}
+
+
+@route("GET", REPO)
+def _repo(call):
+    return _repository(call)
+
+
+@route("GET", f"{REPO}/collaborators/{{username}}/permission")
+def _permission(call):
+    return {"permission": call.repo.permissions.get(call.parts["username"], "none")}
+
+
+@route("GET", f"{REPO}/pulls")
+def _list_pulls(call):
+    def wanted(pull):
+        state = "open" if pull.state == "open" else "closed"
+        head = call.query.get("head", "")
+        # A filter with no `owner:` is ignored. One with it also matches the forks that this owner has.
+        from_head = ":" not in head or head.lower() == f"{call.repo.owner}:{pull.branch}".lower()
+        return from_head and call.query.get("state", "open") in (state, "all")
+
+    return [_pull(call, pull) for pull in call.page(list(filter(wanted, reversed(call.repo.pulls))))]
+
+
+@route("POST", f"{REPO}/pulls", 201)
+def _create_pull(call):
+    fields = dict(call.body)
+    pull = call.repo.open_pull(call.login, fields.pop("head").rpartition(":")[2], **fields)
+    return _pull(call, pull) | {"mergeable": None, "mergeable_state": "unknown"}
+
+
+@route("GET", f"{REPO}/pulls/{{pull_number}}")
+def _get_pull(call):
+    pull = call.pull
+    mergeable = call.repo.look_at(pull)
+    state = {None: "unknown", False: "dirty", True: "draft" if pull.draft else pull.held_as or "clean"}
+    details = {"mergeable": mergeable, "mergeable_state": state[mergeable], "merged": pull.state == "merged"}
+    return _pull(call, pull) | details
+
+
+@route("PUT", f"{REPO}/pulls/{{pull_number}}/merge")
+def _merge(call):
+    sha = call.repo.merge(call.pull, call.body.get("merge_method", "merge"), call.body.get("sha"))
+    return {"sha": sha, "merged": True, "message": "Pull Request successfully merged"}
+
+
+@route("GET", f"{REPO}/pulls/{{pull_number}}/reviews")
+def _reviews(call):
+    return call.page(call.pull.reviews)
+
+
+@route("GET", f"{REPO}/commits/{{ref}}/status")
+def _status(call):
+    statuses = list(call.repo.statuses.get(_commit(call), {}).values())
+    states = {status["state"] for status in statuses}
+    state = "failure" if states & {"failure", "error"} else "success" if states == {"success"} else "pending"
+    return call.counted("statuses", statuses) | {"state": state, "sha": call.parts["ref"]}
+
+
+@route("GET", f"{REPO}/commits/{{ref}}/check-runs")
+def _check_runs(call):
+    runs = [
+        {"id": run_id, "name": name, "html_url": f"{call.repo_url}/runs/{run_id}"}
+        | {"check_suite": {"id": suite.id}, "app": {"slug": suite.app}, **_progress(outcome)}
+        for suite in _suites(call, _commit(call))
+        for name, (run_id, outcome) in suite.runs.items()
+    ]
+    return call.counted("check_runs", runs)
+
+
+@route("GET", f"{REPO}/commits/{{ref}}/check-suites")
+def _check_suites(call):
+    suites = [
+        {"id": suite.id, "app": {"slug": suite.app, "name": suite.app}}
+        | {"latest_check_runs_count": len(suite.runs), **_progress(_outcome(suite))}
+        for suite in _suites(call, _commit(call))
+    ]
+    return call.counted("check_suites", suites)
+
+
+@route("GET", f"{REPO}/actions/runs")
+def _workflow_runs(call):
+    runs = [
+        {"id": suite.id, "check_suite_id": suite.id, "html_url": f"{call.repo_url}/actions/runs/{suite.id}"}
+        | {"name": suite.workflow, "workflow_id": zlib.crc32(suite.workflow.encode()), "event": suite.event}
+        | _progress(_outcome(suite))
+        for suite in _suites(call, call.query["head_sha"])
+        if suite.app == "github-actions"
+    ]
+    return call.counted("workflow_runs", runs)
+
+
+def _commit(call):
+    if call.repo.git.git("cat-file", "-e", sha := call.parts["ref"], check=False) is None:
+        raise Refused(422, f"No commit found for SHA: {sha}")
+    return sha
+
+
+def _suites(call, sha):
+    return [suite for suite in reversed(call.repo.suites) if suite.sha == sha]
+
+
+def _outcome(suite):
+    outcomes = [outcome for _, outcome in suite.runs.values()] or ["queued"]
+    worst_first = (*UNFINISHED, "action_required", "cancelled", "timed_out", "failure", "success")
+    return suite.outcome or next((each for each in worst_first if each in outcomes), outcomes[0])
+
+
+def _progress(outcome):
+    if outcome in UNFINISHED:
+        return {"status": outcome, "conclusion": None}
+    return {"status": "completed", "conclusion": outcome}
+
+
+def _repository(call):
+    repo = call.repo
+    return {
+        "id": repo.id,
+        "name": repo.name,
+        "full_name": f"{repo.owner}/{repo.name}",
+        "owner": {"login": repo.owner},
+        "private": True,
+        "default_branch": repo.git.default_branch,
+        "html_url": call.repo_url,
+    }
+
+
+def _pull(call, pull):
+    base = _repository(call)
+    source = base | {"id": -base["id"], "fork": True} if pull.from_fork else base
+    return {
+        "number": pull.number,
+        "html_url": f"{call.repo_url}/pull/{pull.number}",
+        "user": {"login": pull.author},
+        "title": pull.title,
+        "body": pull.body,
+        "draft": pull.draft,
+        "state": "open" if pull.state == "open" else "closed",
+        "merged_at": "2025-01-01T00:00:00Z" if pull.state == "merged" else None,
+        "head": {"ref": pull.branch, "sha": pull.head_sha, "repo": source},
+        "base": {"ref": pull.base, "repo": base},
+    }
