@@ -20,6 +20,8 @@ _HEAD_TIMEOUT_S = 60
 _CONNECT_TIMEOUT_S = 10
 _REQUEST_LINE = re.compile(r"([A-Z-]+) ([!-~]+) (HTTP/1\.[01])")
 _HEADER = re.compile(r"([!-9;-~]+):[ \t]*([^\r\n]*)")
+_INTERIM = re.compile(rb"HTTP/\S+ 1")
+_KEEP_OPEN = re.compile(rb"(?im)^(connection|keep-alive):.*\n")
 _FOR_THE_PROXY = {"connection", "host", "keep-alive", "proxy-authorization", "proxy-connection"}
 
 
@@ -60,7 +62,7 @@ class Proxy:
         self._authorize, self._own_servers = authorize, own_servers
 
     async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with closing(writer), suppress(OSError, EOFError):
+        with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
             try:
                 request = await _read_request(reader)
                 if not request.token or not await self._authorize(request.token):
@@ -153,6 +155,9 @@ async def _forward(request: _Request, client: Streams, server: Streams) -> None:
 
     sending = asyncio.create_task(send())
     try:
+        while _INTERIM.match(head := await server[0].readuntil(b"\r\n\r\n")):
+            _write(client[1], head)
+        _write(client[1], _KEEP_OPEN.sub(b"", head[:-2]) + b"Connection: close\r\n\r\n")
         while data := await server[0].read(1 << 18):
             _write(client[1], data)
             await client[1].drain()
