@@ -10,9 +10,10 @@ from websockets.asyncio.client import connect
 
 from optio.cli.client import Client, Json, Refused, Unreachable
 from optio.cli.output import note, say
+from optio.domain.runs import ENDED, State
 
 RECONNECT_S = 0.25
-_ENDS = {"completed", "failed", "cancelled", "needs_attention"}
+_AT_REST = {*ENDED, State.NEEDS_ATTENTION}
 
 
 async def follow(client: Client, task_id: str, *, until_merged: bool) -> str:
@@ -25,10 +26,10 @@ async def follow(client: Client, task_id: str, *, until_merged: bool) -> str:
                 say(frame["content"])
             elif frame["type"] == "task:state_changed":
                 state: str = frame["toState"]
-                if state in _ENDS or (state == "pr_opened" and not until_merged):
+                if state in _AT_REST or (state == State.PR_OPENED and not until_merged):
                     return state
                 if state != last_state:
-                    detail = frame.get("prUrl") if state == "pr_opened" else frame.get("message")
+                    detail = frame.get("prUrl") if state == State.PR_OPENED else frame.get("message")
                     note(f"[{state}] {detail or ''}".rstrip())
                 last_state = state
 

@@ -1,24 +1,20 @@
 """What the commands print. Text from users and agents stays text: it cannot steer the terminal."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
-_ESCAPES = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]"  # a whole colour or cursor sequence, which would leave litter
-    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"  # controls, and changes of writing direction
-)
+from optio.domain.text import plain
 
 
 def say(text: str) -> None:
     """Print a result."""
-    print(_ESCAPES.sub("", text), flush=True)
+    print(plain(text), flush=True)
 
 
 def note(text: str) -> None:
     """Print a remark, which a pipe does not carry."""
-    print(_ESCAPES.sub("", text), file=sys.stderr, flush=True)
+    print(plain(text), file=sys.stderr, flush=True)
 
 
 def say_json(value: object) -> None:
@@ -33,4 +29,4 @@ def say_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None else " ".join(_ESCAPES.sub("", str(value)).split())
+    return "-" if value is None else " ".join(plain(str(value)).split())

@@ -56,7 +56,10 @@ def ls(client: Client, as_json: AsJson = False) -> None:
 def rm(client: Client, name: Name, scope: Scope = "global") -> None:
     """Delete a secret."""
     scope = _scope(scope)
-    if all(secret["name"] != name for secret in client.get("/api/secrets", scope=scope)["secrets"]):
+    if all(
+        secret["name"].upper() != name.upper()
+        for secret in client.get("/api/secrets", scope=scope)["secrets"]
+    ):
         raise NotFound(f"There is no {name} in scope {scope}. `optio secret ls` lists the secrets.")
     client.call("DELETE", f"/api/secrets/{quote(name, safe='')}?{urlencode({'scope': scope})}")
     note(f"Deleted {name}.")

@@ -1,5 +1,6 @@
 """The commands that run Optio itself. They import the server only once chosen, since that takes long."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -81,4 +82,6 @@ def load_settings(**options: Any) -> "Settings":
 def _source(field: str, given: dict[str, Any]) -> str:
     if field == "runtime" and field in given:
         return "--sandbox"
-    return field if field.isupper() else f"OPTIO_{field.upper()}"
+    name = field.upper().removeprefix("OPTIO_")
+    by_its_alias = os.environ.get(f"API_{name}") and not os.environ.get(f"OPTIO_{name}")
+    return f"API_{name}" if by_its_alias else f"OPTIO_{name}"

@@ -1,0 +1,139 @@
+"""`optio demo`: a whole install and a git host, and a user who hands them one task."""
+
+import asyncio
+import os
+import tempfile
+from contextlib import AsyncExitStack, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from optio.cli import repos, secrets, tasks
+from optio.cli.client import Client
+from optio.cli.follow import follow
+from optio.cli.output import note, say
+from optio.domain.errors import CannotStart, Invalid
+from optio.programs import Programs
+from optio.sandboxes import open_sandboxes
+from optio.server.demo import sample
+from optio.server.demo.checks import check_pulls
+from optio.server.demo.repo import sample_repo
+from optio.server.embedded import Gitea, run_gitea
+from optio.server.embedded.ports import free_port, is_free
+from optio.server.up import Running, serve
+from optio.settings import Settings
+
+MODEL_KEY = "ANTHROPIC_API_KEY"
+BUDGET_USD = "2"
+
+OWN_SETTINGS = {
+    "database_url": None,
+    "temporal_address": None,
+    "temporal_namespace": "default",
+    # The host and its one check are close by and quick.
+    "pr_watch_interval": 500,
+    "checks_settle_ms": 1000,
+}
+
+
+def run_demo(settings: Settings, data: Path | None, agent: str, *, then_exit: bool) -> int:
+    if agent not in ("command", "claude-code"):
+        raise Invalid("--agent must be command or claude-code.")
+    if agent == "claude-code" and not os.environ.get(MODEL_KEY, "").strip():
+        raise Invalid(f"--agent claude-code needs {MODEL_KEY} in the environment.")
+    with ExitStack() as cleanup:
+        folder = data or Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="optio-demo-")))
+        settings = settings.model_copy(update={**OWN_SETTINGS, "data_dir": folder.expanduser().resolve()})
+        if "port" not in settings.model_fields_set and not is_free(settings.port):
+            settings.port = free_port()
+        _settle_isolation(settings, agent)
+        if not data:
+            cleanup.callback(lambda: asyncio.run(_destroy_sandboxes(settings)))
+        demo = Demo(agent, then_exit)
+        return serve(settings, demo.run) or int(then_exit and not demo.completed)
+
+
+@dataclass
+class Demo:
+    agent: str
+    then_exit: bool
+    completed: bool = False
+
+    async def run(self, running: Running) -> int:
+        folder, programs = running.settings.data_dir / "demo", running.programs
+        for_checks = open_sandboxes(running.settings.model_copy(update={"data_dir": folder}), programs)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(for_checks.close)
+            gitea = await stack.enter_async_context(run_gitea(programs, folder / "gitea"))
+            repo = await stack.enter_async_context(sample_repo(gitea))
+            jobs = [
+                asyncio.create_task(self._visit(running, gitea, repo.url)),
+                asyncio.create_task(check_pulls(repo, for_checks, note)),
+            ]
+            try:
+                await next(asyncio.as_completed(jobs))
+            finally:
+                for job in jobs:
+                    job.cancel()
+                await asyncio.wait(jobs)
+        return int(not self.completed)
+
+    async def _visit(self, running: Running, gitea: Gitea, repo: str) -> None:
+        client = Client(running.url, running.token)
+        note(f"\nThe sample repo has a failing test: {repo}")
+        task_id = await asyncio.to_thread(self._submit, client, gitea, repo)
+        state = await follow(client, task_id, until_merged=True)
+        task = (await asyncio.to_thread(client.get, f"/api/tasks/{task_id}"))["task"]
+        if task["prState"] == "merged":
+            note("[merged]")
+        self.completed = tasks.report(task, state)
+        if not self.then_exit:
+            say(_tour(running, gitea, task_id))
+            await asyncio.Event().wait()
+
+    def _submit(self, client: Client, gitea: Gitea, repo: str) -> str:
+        # Scoped to the repo, so that they replace nothing in a data folder that was in use before.
+        secrets.store(client, "GITEA_TOKEN", gitea.token, repo)
+        repos.register(client, repo, gitPlatform="gitea")
+        if scripted := self.agent == "command":
+            note("The agent is a shell script, not a model. It spends no money.\n")
+        else:
+            secrets.store(client, MODEL_KEY, os.environ[MODEL_KEY], repo)
+            note(f"The agent is Claude Code. It spends money on your key, with a budget of ${BUDGET_USD}.\n")
+        reply = client.post(
+            "/api/tasks",
+            repoUrl=repo,
+            title=sample.TITLE,
+            prompt=sample.PROMPT,
+            agentType=self.agent,
+            command=sample.SCRIPT if scripted else None,
+            budgetUsd=None if scripted else BUDGET_USD,
+            autoMerge=True,
+        )
+        return str(reply["task"]["id"])
+
+
+def _tour(running: Running, gitea: Gitea, task_id: str) -> str:
+    return f"""
+Everything stays up until you press Ctrl-C.
+  API docs  {running.url}/docs  token: {running.token}
+  Temporal  {running.temporal_ui_url}
+  Gitea     {gitea.url}  user: {gitea.user}  password: {gitea.password}
+  The CLI   optio show {task_id[:8]} --data {running.settings.data_dir}"""
+
+
+def _settle_isolation(settings: Settings, agent: str) -> None:
+    try:
+        asyncio.run(open_sandboxes(settings, Programs(settings)).check())
+    except CannotStart as error:
+        if agent != "command" or "runtime" in settings.model_fields_set:
+            raise
+        note(f"{error}\nThe demo's own script is harmless, so it runs with no isolation.")
+        settings.runtime = "none"
+
+
+async def _destroy_sandboxes(settings: Settings) -> None:
+    """Sandboxes outlive a server, and nothing could pick these up once their folder is gone."""
+    sandboxes = open_sandboxes(settings, Programs(settings))
+    for sandbox in await sandboxes.existing():
+        await sandboxes.destroy(sandbox)
+    await sandboxes.close()
