@@ -16,8 +16,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-import aiohttp
-
 from optio.domain.errors import Curable, Incurable
 from optio.settings import Settings
 
@@ -115,6 +113,7 @@ class Programs:
                 await asyncio.to_thread(files.extractall, folder, filter="data")
 
     async def _download(self, package: NpmPackage, archive: IO[bytes]) -> None:
+        import aiohttp
         from rich.console import Console
         from rich.progress import Progress
 

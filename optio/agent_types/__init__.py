@@ -1,1 +1,11 @@
 """The agent CLIs: how to start each one and how to read what it prints."""
+
+from optio.agent_types.base import AgentType
+from optio.agent_types.claude_code import ClaudeCode
+from optio.agent_types.command import Command
+from optio.domain.agents import AgentName
+
+AGENT_TYPES: dict[AgentName, AgentType] = {
+    AgentName.CLAUDE_CODE: ClaudeCode(),
+    AgentName.COMMAND: Command(),
+}

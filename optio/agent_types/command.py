@@ -1,0 +1,30 @@
+"""Any shell line as an agent: for scripts, for bringing another agent, and for tests."""
+
+from collections.abc import Iterable
+
+from optio.agent_types.base import AgentType, Briefing, Launch
+from optio.domain.agents import LogEntry, LogType, Report
+from optio.domain.turns import SUCCEEDED, Outcome, curable, incurable
+
+
+class Command(AgentType):
+    def launch(self, briefing: Briefing) -> Launch:
+        model_access = {
+            "ANTHROPIC_BASE_URL": f"{briefing.gateway_url}/models/anthropic",
+            "ANTHROPIC_API_KEY": briefing.token,
+        }
+        return Launch(["sh", "-c", briefing.recipe.command or ""], model_access, merge_stderr=True)
+
+    def read(self, line: str, report: Report) -> Iterable[LogEntry]:
+        if line.strip():
+            report.answer = line
+        return [LogEntry(LogType.TEXT, line)]
+
+    def judge(self, exit_code: int, stderr: str, report: Report) -> Outcome:
+        last_words = f": {report.answer}" if report.answer else ""
+        if exit_code in (126, 127):
+            return incurable(
+                f"The command names a program that cannot be run in the sandbox{last_words}. "
+                "Correct it, or put the program in a folder on OPTIO_AGENT_PATH."
+            )
+        return curable(f"The command exited with code {exit_code}{last_words}") if exit_code else SUCCEEDED

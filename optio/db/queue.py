@@ -1,0 +1,63 @@
+"""Which queued runs fit the limits. Slots are counted from live turns, so they cannot drift."""
+
+from collections.abc import Mapping
+from datetime import datetime
+
+import orjson
+from sqlalchemy import ColumnElement, Uuid, column, func, select, text
+
+from optio.db.database import Transaction
+from optio.db.tables import Run, Turn
+from optio.db.turns import IS_LIVE
+from optio.domain.repos import RepoSettings
+from optio.domain.runs import Kind
+
+# Hops from lane to lane along an index and takes only the head of each, so a long queue costs nothing.
+_FITTING = text("""
+    WITH RECURSIVE lanes AS (
+        SELECT min(lane) AS lane FROM runs WHERE state = 'queued'
+        UNION ALL
+        SELECT (SELECT min(lane) FROM runs WHERE state = 'queued' AND lane > lanes.lane)
+        FROM lanes WHERE lane IS NOT NULL
+    ), live AS (
+        SELECT run_id, lane, kind FROM turns WHERE ended_at IS NULL
+    ), heads AS (
+        SELECT head.*, row_number() OVER (PARTITION BY kind ORDER BY priority, head.queued_at) AS place
+        FROM lanes
+        LEFT JOIN repos USING (lane)
+        CROSS JOIN LATERAL (
+            SELECT id, kind, priority, queued_at FROM runs
+            WHERE state = 'queued' AND lane = lanes.lane
+              AND (not_before IS NULL OR not_before <= statement_timestamp())
+              AND id NOT IN (SELECT run_id FROM live)
+            ORDER BY priority, queued_at
+            LIMIT greatest(
+                0, coalesce(repos.slots, :default_slots) - (SELECT count(*) FROM live WHERE lane = lanes.lane)
+            )
+        ) AS head
+    )
+    SELECT id FROM heads
+    WHERE place + (SELECT count(*) FROM live WHERE kind = heads.kind)
+          <= CAST(CAST(:limits AS json) ->> kind AS integer)
+""").columns(column("id", Uuid))
+
+_FITTING_RUNS = (
+    select(Run)
+    .where(Run.id == func.any(func.array(_FITTING.scalar_subquery())), text("state = 'queued'"))
+    .order_by(Run.priority, Run.queued_at)
+    .with_for_update(key_share=True)
+)
+
+
+async def fitting(tx: Transaction, limits: Mapping[Kind, int]) -> list[Run]:
+    """Best first, and locked. The caller holds the admission lock."""
+    by_kind = orjson.dumps({str(kind): limit for kind, limit in limits.items()}).decode()
+    return await tx.all(_FITTING_RUNS, limits=by_kind, default_slots=RepoSettings().slots)
+
+
+async def next_due(tx: Transaction, after: datetime) -> datetime | None:
+    return await tx.value(select(func.min(Run.not_before)).where(Run.not_before > after))
+
+
+async def slots_taken(tx: Transaction, where: ColumnElement[bool]) -> int:
+    return await tx.value(select(func.count()).select_from(Turn).where(IS_LIVE, where)) or 0

@@ -1,0 +1,91 @@
+"""Reading runs, and the one way to change a run's state."""
+
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import bindparam, delete, func, insert, select, update
+
+from optio.db import events, feed, outbox
+from optio.db.database import Transaction
+from optio.db.tables import Run, SavedWork
+from optio.domain.errors import Conflict, NotFound
+from optio.domain.pulls import PullState
+from optio.domain.runs import ENDED, Move, State
+from optio.domain.text import cut, plain
+
+MAX_MESSAGE = 4000
+
+_BY_ID = select(Run).where(Run.id == bindparam("id"))
+_LOCKED = _BY_ID.with_for_update(key_share=True)
+
+
+async def find(tx: Transaction, run_id: UUID, *, lock: bool = False) -> Run | None:
+    """A transaction that locks both a run and its turn takes the run first."""
+    return await tx.first(_LOCKED if lock else _BY_ID, id=run_id)
+
+
+async def get(tx: Transaction, run_id: UUID, workspace_id: UUID | None = None, *, lock: bool = False) -> Run:
+    run = await find(tx, run_id, lock=lock)
+    if not run or workspace_id not in (None, run.workspace_id):
+        raise NotFound("There is no task with that id.")
+    return run
+
+
+async def create(tx: Transaction, move: Move, **columns: Any) -> Run:
+    run = await tx.one(insert(Run).returning(Run), state=State.PENDING, **columns)
+    await events.add(tx, run, "created", title=run.title)
+    return await transition(tx, run, move, user_id=run.created_by)
+
+
+async def transition(
+    tx: Transaction, run: Run, move: Move, *, user_id: UUID | None = None, **changes: Any
+) -> Run:
+    """Compare-and-set on the state and attempt that `run` was read with."""
+    if not move.allowed_from(run.state):
+        raise Conflict(f"A task that is {run.state} cannot become {move.to}.")
+    message = fit_message(move.message)
+    moved = await tx.first(
+        update(Run)
+        .where(Run.id == run.id, Run.state == run.state, Run.attempt == run.attempt)
+        .values(_on_entering(move, message) | changes)
+        .returning(Run)
+    )
+    if not moved:
+        raise Conflict("The task has just changed. Look at it again.")
+    await events.add_move(tx, moved, run.state, move.trigger, message, user_id)
+    if move.to is State.QUEUED:
+        tx.hint(feed.QUEUE)
+    if move.to is State.COMPLETED:
+        await tx.execute(delete(SavedWork).where(SavedWork.run_id == run.id))
+    ends_a_watch = run.pr_state is PullState.OPEN and move.to in (State.QUEUED, State.CANCELLED)
+    if move.to is State.PROVISIONING or ends_a_watch:
+        await outbox.add(tx, run.id, run.attempt)
+    return moved
+
+
+async def amend(tx: Transaction, run: Run, **changes: Any) -> None:
+    """Change anything but the state, unless the attempt is over."""
+    await tx.execute(update(Run).where(Run.id == run.id, Run.attempt == run.attempt).values(changes))
+
+
+def fit_message(message: str | None) -> str | None:
+    return message and cut(plain(message), MAX_MESSAGE)
+
+
+def _on_entering(move: Move, message: str | None) -> dict[str, Any]:
+    now = func.clock_timestamp()
+    changes: dict[str, Any] = {
+        "state": move.to,
+        "attention_reason": move.trigger if move.to is State.NEEDS_ATTENTION else None,
+        "error_message": message if move.to in (State.NEEDS_ATTENTION, State.FAILED) else None,
+        "completed_at": now if move.to in ENDED else None,
+        "not_before": None,
+        "activity_substate": "active",
+    }
+    if move.to is State.QUEUED:
+        changes |= {"queued_at": now, "started_at": None, "result_summary": None, "sandbox_id": None}
+    if move.to is State.COMPLETED:
+        changes["worktree_state"] = "removed"
+    if move.to is State.RUNNING:
+        changes |= {"started_at": now, "last_activity_at": now}
+    return changes

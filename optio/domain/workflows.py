@@ -1,0 +1,42 @@
+"""The names and payloads that workflows share with the rest of Optio. Payloads hold only ids."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+from uuid import UUID
+
+from optio.domain.runs import Kind
+
+WORKFLOW_OF = {Kind.REPO_TASK: "RepoTask"}
+HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+"""How long a dead worker goes unnoticed."""
+LOOK_AGAIN = "look_again"
+"""The only signal. It carries nothing, so one that is lost, late or repeated does no harm."""
+
+
+class Activity(StrEnum):
+    READ_STAGE = "read_stage"
+    RUN_AGENT = "run_agent"
+    PUSH_WORK = "push_work"
+    OPEN_PULL = "open_pull"
+    CLOSE_TURN = "close_turn"
+    WATCH_PULL = "watch_pull"
+    CANCEL_RUN = "cancel_run"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    run_id: UUID
+    number: int
+
+    @property
+    def workflow_id(self) -> str:
+        return f"task-{self.run_id}-{self.number}"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What an attempt has left to do. With neither a turn nor a pull request, nothing."""
+
+    turn_id: UUID | None = None
+    has_open_pull: bool = False

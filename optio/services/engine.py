@@ -1,0 +1,77 @@
+"""The parts that a worker has, and the chores that it does beside Temporal's."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from optio.db import feed
+from optio.db.database import Unavailable
+from optio.domain.errors import OptioError
+from optio.sandboxes.base import Sandboxes
+from optio.services import repeats
+from optio.services.admission import Admission
+from optio.services.attempts import Attempts
+from optio.services.closing import Closing
+from optio.services.core import Core
+from optio.services.delivery import Delivery
+from optio.services.desk import Desks
+from optio.services.passes import Passes
+from optio.services.pool import Pool
+from optio.services.pushes import Pushes
+from optio.services.turns import Turns
+from optio.services.watch import Watch
+from optio.services.worktrees import Worktrees
+from optio.temporal.client import Temporal
+
+log = logging.getLogger(__name__)
+
+Chore = Callable[[], Awaitable[float | None]]
+"""May return the seconds after which it wants to be done again."""
+
+
+class Engine:
+    def __init__(self, core: Core, sandboxes: Sandboxes, temporal: Temporal) -> None:
+        self.core = core
+        db, hosts, settings = core.db, core.hosts, core.settings
+        desks = Desks(core.vault, settings)
+        self.pool = Pool(db, sandboxes, settings)
+        self.admission = Admission(db, settings)
+        self.attempts = Attempts(db, temporal)
+        self.turns = Turns(db, self.pool, desks, core.secrets, Worktrees(db, hosts, settings), settings)
+        self.delivery = Delivery(db, self.pool, desks, hosts)
+        self.closing = Closing(db, self.pool, desks, settings)
+        self.watch = Watch(db, hosts, settings)
+        self.passes = Passes(db, core.vault, core.secrets)
+        self.pushes = Pushes(db, hosts, self.passes)
+
+    async def do_chores(self) -> None:
+        settings = self.core.settings
+        sweep_s = settings.health_check_interval / 1000
+        await asyncio.gather(
+            self._repeat(self.admission.admit, sweep_s, feed.QUEUE),
+            self._repeat(self.attempts.send_outbox, sweep_s, feed.OUTBOX),
+            self._repeat(self.closing.stop_revoked, sweep_s, feed.STOPS),
+            self._repeat(self.pool.tend, sweep_s, feed.SANDBOXES),
+            self._repeat(self.attempts.reconcile, settings.reconcile_resync_interval / 1000),
+            self._repeat(self._forget_old_answers, 3600),
+        )
+
+    async def _repeat(self, chore: Chore, every_s: float, *hints: str) -> None:
+        """Hints drive a chore. Its timer is the net for a hint that was lost."""
+        with self.core.db.feed.listen(*hints) as listener:
+            failures = 0
+            while True:
+                try:
+                    wanted_s, failures = await chore(), 0
+                except Exception as error:
+                    is_outage = isinstance(error, OptioError | Unavailable)
+                    log.warning(
+                        "%s will be tried again: %s", chore.__qualname__, error, exc_info=not is_outage
+                    )
+                    wanted_s, failures = 0, failures + 1
+                    await asyncio.sleep(min(0.1 * 2 ** min(failures, 10), 5))
+                await listener.wait(every_s if wanted_s is None else min(wanted_s, every_s))
+
+    async def _forget_old_answers(self) -> None:
+        async with self.core.db.autocommit() as tx:
+            await repeats.forget_old(tx)

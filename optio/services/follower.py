@@ -1,0 +1,116 @@
+"""Follows an agent's spool into the log: each line once and in order, whichever workers take part."""
+
+import asyncio
+import time
+
+from sqlalchemy import func
+
+from optio.agent_types import AGENT_TYPES
+from optio.db import events, logs, runs, turns
+from optio.db.database import Database
+from optio.domain.agents import LogEntry, LogType, Report
+from optio.domain.errors import Curable
+from optio.domain.lines import Lines
+from optio.domain.text import cut, first_line
+from optio.domain.turns import incurable
+from optio.domain.values import instant
+from optio.sandboxes.base import Exit, Output, TurnStopped
+from optio.services.desk import Desk
+
+AGENT_STEP = "agent"
+MAX_ENTRIES = 2_000_000
+MAX_TEXT = 100_000
+MAX_TOOL_TEXT = 300
+MAX_DETAIL = 10_000
+_ACTIVITY_PRECISION_S = 1
+
+
+class Overtaken(Curable):
+    """Another worker has stored more of the spool than this one knows of."""
+
+
+class Follower:
+    def __init__(self, db: Database, desk: Desk, stall_after_s: float) -> None:
+        self._db, self._desk, self._stall_after_s = db, desk, stall_after_s
+        self._agent = AGENT_TYPES[desk.turn.recipe.agent_type]
+        self._entries = 0
+        self._noted_activity_at = time.monotonic()
+        self._is_stalled = desk.run.activity_substate == "stalled"
+        self.report = desk.turn.report.model_copy()
+
+    async def follow(self) -> Exit:
+        lines = Lines(self._desk.turn.spool_offset)
+        while True:
+            output = await self._read(lines.read_to)
+            for span, batch in lines.feed(output.data, is_last=output.exit is not None):
+                await self._store(span, batch)
+            if output.exit:
+                return output.exit
+            await self._note_activity()
+
+    async def _read(self, offset: int) -> Output:
+        while True:
+            try:
+                async with asyncio.timeout(self._stall_after_s):
+                    output = await self._desk.runner.read(self._desk.turn.id, AGENT_STEP, offset)
+            except TimeoutError:
+                await self._note_stall()
+                continue
+            if not output:
+                raise TurnStopped
+            return output
+
+    async def _store(self, span: range, batch: list[str]) -> None:
+        entries = [self._fit(entry) for line in batch for entry in self._agent.read(line, self.report)]
+        self._redact(self.report)
+        async with self._db.autocommit() as tx:
+            if not await logs.append(tx, self._desk.turn, span, entries[: self._room()], self.report):
+                raise Overtaken("Another worker is following this turn.")
+            self._entries += len(entries)
+            if not self._room():
+                await turns.stop(
+                    tx, self._desk.turn.id, incurable(f"The agent printed over {MAX_ENTRIES:,} lines.")
+                )
+
+    def _room(self) -> int:
+        return max(0, MAX_ENTRIES - self._entries)
+
+    def _fit(self, entry: LogEntry) -> LogEntry:
+        text = self._desk.redact(entry.content)
+        if entry.type is LogType.TOOL_USE:
+            entry.content = first_line(text, MAX_TOOL_TEXT)
+        else:
+            entry.content = cut(text, MAX_TOOL_TEXT if entry.type is LogType.TOOL_RESULT else MAX_TEXT)
+        entry.metadata = entry.metadata and self._desk.redact.within(entry.metadata, MAX_DETAIL)
+        return entry
+
+    def _redact(self, report: Report) -> None:
+        for name in ("conversation", "answer", "error"):
+            setattr(report, name, self._desk.redact.within(getattr(report, name), MAX_TEXT))
+
+    async def _note_activity(self) -> None:
+        silent_s = time.monotonic() - self._noted_activity_at
+        if silent_s < _ACTIVITY_PRECISION_S and not self._is_stalled:
+            return
+        async with self._db.transaction() as tx:
+            await runs.amend(tx, self._desk.run, last_activity_at=func.now())
+            if self._is_stalled:
+                await runs.amend(tx, self._desk.run, activity_substate="recovered")
+                await events.add(tx, self._desk.run, "recovered", silentWasMs=round(silent_s * 1000))
+        self._noted_activity_at, self._is_stalled = time.monotonic(), False
+
+    async def _note_stall(self) -> None:
+        if self._is_stalled:
+            return
+        self._is_stalled = True
+        async with self._db.transaction() as tx:
+            await runs.amend(tx, self._desk.run, activity_substate="stalled")
+            run, last = await runs.get(tx, self._desk.run.id), await logs.last(tx, self._desk.run.id)
+            await events.add(
+                tx,
+                run,
+                "stalled",
+                lastActivityAt=run.last_activity_at and instant(run.last_activity_at),
+                silentForMs=round(self._stall_after_s * 1000),
+                lastLogSummary=last and cut(last.content, 120),
+            )

@@ -1,0 +1,106 @@
+"""API keys, and finding the caller behind one. Only a key's digest is stored."""
+
+import hashlib
+import secrets
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from uuid import UUID
+
+from sqlalchemy import bindparam, delete, func, insert, select, update
+
+from optio.db.database import Transaction
+from optio.db.tables import ApiKey, Install, Member
+from optio.domain.access import Caller
+from optio.domain.errors import Invalid, NotFound, Unauthenticated
+
+SOCKET_TICKET_LIFE = timedelta(seconds=30)
+_LAST_USE_PRECISION = timedelta(minutes=1)
+
+
+class Purpose(StrEnum):
+    PERSONAL = "personal"
+    ADMIN_TOKEN = "admin-token"
+    SOCKET = "socket"
+
+
+# A workspace that the caller names wins, if they belong to it.
+_CALLER = (
+    select(ApiKey.id, ApiKey.purpose, ApiKey.last_used_at, Member.user_id, Member.workspace_id, Member.role)
+    .join(Member, Member.user_id == ApiKey.user_id)
+    .where(
+        ApiKey.digest == bindparam("digest"),
+        ApiKey.expires_at.is_(None) | (ApiKey.expires_at > func.now()),
+        (Member.workspace_id == ApiKey.workspace_id) | (Member.workspace_id == bindparam("workspace_id")),
+    )
+    .order_by(Member.workspace_id == ApiKey.workspace_id)
+)
+
+
+def new_token() -> str:
+    return f"optio_pat_{secrets.token_hex(32)}"
+
+
+def digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+async def authenticate(
+    tx: Transaction, token: str, workspace_id: UUID | None, *, for_socket: bool = False
+) -> Caller:
+    found = (await tx.execute(_CALLER, {"digest": digest(token), "workspace_id": workspace_id})).first()
+    if found and found.purpose == Purpose.SOCKET:
+        ticket = delete(ApiKey).where(ApiKey.id == found.id).returning(ApiKey.id)
+        found = found if for_socket and await tx.value(ticket) else None
+    if not found:
+        raise Unauthenticated("That token is unknown, expired or revoked.")
+    if not found.last_used_at or datetime.now(UTC) - found.last_used_at > _LAST_USE_PRECISION:
+        await tx.execute(update(ApiKey).where(ApiKey.id == found.id).values(last_used_at=func.now()))
+    return Caller(found.user_id, found.workspace_id, found.role)
+
+
+async def first_owner(tx: Transaction, workspace_id: UUID | None = None) -> Caller:
+    memberships = select(Member).join(Install, Install.owner_id == Member.user_id)
+    member = await tx.one(
+        memberships.order_by(Member.workspace_id != workspace_id, Member.created_at).limit(1)
+    )
+    return Caller(member.user_id, member.workspace_id, member.role)
+
+
+async def create(
+    tx: Transaction,
+    holder: Caller,
+    name: str,
+    token: str,
+    expires_at: datetime | None = None,
+    purpose: Purpose = Purpose.PERSONAL,
+) -> ApiKey:
+    if expires_at and expires_at <= datetime.now(UTC):
+        raise Invalid("expiresAt is in the past.")
+    return await tx.one(
+        insert(ApiKey).returning(ApiKey),
+        user_id=holder.user_id,
+        workspace_id=holder.workspace_id,
+        purpose=purpose,
+        name=name,
+        prefix=token[: min(14, len(token) // 4)],
+        digest=digest(token),
+        expires_at=expires_at,
+    )
+
+
+async def socket_ticket(tx: Transaction, caller: Caller) -> str:
+    await tx.execute(delete(ApiKey).where(ApiKey.purpose == Purpose.SOCKET, ApiKey.expires_at < func.now()))
+    token = new_token()
+    await create(tx, caller, "socket", token, datetime.now(UTC) + SOCKET_TICKET_LIFE, Purpose.SOCKET)
+    return token
+
+
+async def listing(tx: Transaction, caller: Caller) -> list[ApiKey]:
+    own = select(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.purpose == Purpose.PERSONAL)
+    return await tx.all(own.order_by(ApiKey.created_at.desc()))
+
+
+async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
+    own = delete(ApiKey).where(ApiKey.id == key_id, ApiKey.user_id == caller.user_id)
+    if not await tx.value(own.returning(ApiKey.id)):
+        raise NotFound("You have no API key with that id.")

@@ -1,0 +1,35 @@
+"""`Idempotency-Key`: a repeated request gets the first answer, and starts nothing."""
+
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from uuid import UUID
+
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from optio.db.columns import Json
+from optio.db.database import Transaction
+from optio.db.tables import Answer
+from optio.domain.errors import Conflict
+
+KEPT_FOR = timedelta(days=7)
+
+
+async def once(
+    tx: Transaction, user_id: UUID, key: str, request_digest: bytes, work: Callable[[], Awaitable[Json]]
+) -> Json:
+    """`work` shares the transaction, so a simultaneous repeat waits on the key and then finds the answer."""
+    is_ours = (Answer.user_id == user_id) & (Answer.key == key)
+    claim = insert(Answer).values(user_id=user_id, key=key, request_digest=request_digest)
+    if await tx.value(claim.on_conflict_do_nothing().returning(Answer.key)):
+        body = await work()
+        await tx.execute(update(Answer).where(is_ours).values(body=body))
+        return body
+    first = await tx.one(select(Answer).where(is_ours))
+    if first.request_digest != request_digest:
+        raise Conflict("That Idempotency-Key was already used for a different request.")
+    return first.body or {}
+
+
+async def forget_old(tx: Transaction) -> None:
+    await tx.execute(delete(Answer).where(Answer.created_at < func.now() - KEPT_FOR))

@@ -1,0 +1,34 @@
+# Makes the task's worktree: a repo with refs, config and hooks of its own, and the store's objects.
+
+git init --quiet --initial-branch="$BRANCH"
+mkdir -p .git/info
+echo "$STORE/objects" >.git/objects/info/alternates
+echo "/$TASK_FILE" >>.git/info/exclude
+cat >>.git/config <<CONFIG
+[remote "origin"]
+	url = $REMOTE
+	fetch = +refs/heads/*:refs/remotes/origin/*
+[branch "$BRANCH"]
+	remote = origin
+	merge = refs/heads/$BRANCH
+CONFIG
+git update-ref "refs/remotes/origin/$BASE" "$BASE_SHA"
+[ -z "$BRANCH_SHA" ] || git update-ref "refs/remotes/origin/$BRANCH" "$BRANCH_SHA"
+
+if [ -f "$HOME/work.bundle" ]; then
+    # See save.sh for what the snapshot's parents mean.
+    git fetch --quiet "$HOME/work.bundle" refs/optio/snapshot
+    snapshot=$(git rev-parse FETCH_HEAD)
+    git reset --quiet --hard "$snapshot"
+    git reset --quiet "$snapshot^1"
+    if merging=$(git rev-parse --quiet --verify "$snapshot^2"); then
+        git add --all
+        echo "$merging" >.git/MERGE_HEAD
+    fi
+    rm "$HOME/work.bundle"
+else
+    git reset --quiet --hard "${BRANCH_SHA:-$BASE_SHA}"
+fi
+
+# If the repo tracks a file of this name, Optio's copy must not be committed over it.
+[ ! -e "$TASK_FILE" ] || git update-index --skip-worktree "$TASK_FILE"

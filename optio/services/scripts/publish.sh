@@ -1,0 +1,34 @@
+# Commits what the agent left, pushes the branch, and prints its head. delivery.py names the exit codes.
+
+export LC_ALL=C
+
+# Git calls a file unmerged until it is added, even after its markers are gone.
+if [ -n "$(git ls-files --unmerged)" ]; then
+    case $(git diff --diff-filter=U --check HEAD || true) in *"conflict marker"*)
+        echo "A merge was left with conflicts in: $(git diff --name-only --diff-filter=U)"
+        exit 10
+    esac
+fi
+
+git add --all || exit 10
+if ! git diff --cached --quiet || [ -f .git/MERGE_HEAD ]; then
+    git commit --quiet --cleanup=whitespace --file "$HOME/commit-message" || exit 10
+fi
+
+if [ -z "$HAS_PULL" ] && git diff --quiet "refs/remotes/origin/$BASE...HEAD"; then
+    exit 11
+fi
+
+push() { git push --quiet --no-follow-tags origin "HEAD:refs/heads/$BRANCH"; }
+
+# If a person has pushed meanwhile, their commits are merged in, never overwritten.
+if ! refusal=$(push 2>&1); then
+    if git fetch --quiet origin "refs/heads/$BRANCH" 2>/dev/null && ! git merge-base --is-ancestor FETCH_HEAD HEAD; then
+        git merge --quiet --no-edit FETCH_HEAD || exit 12
+        push || exit 12
+    else
+        echo "$refusal"
+        exit 12
+    fi
+fi
+git rev-parse HEAD

@@ -1,0 +1,24 @@
+# Packs the conversation's files, and any work that the host does not have, into $ARCHIVE.
+
+if [ -n "$HAS_WORKTREE" ]; then
+    # One commit holds the files as they are. Its parents are HEAD and, during a merge, MERGE_HEAD.
+    export GIT_INDEX_FILE="$TMPDIR/snapshot-index"
+    git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
+    cp -p .git/index "$GIT_INDEX_FILE"
+    git add --all --ignore-errors || true
+    tree=$(git write-tree)
+    merging=$(git rev-parse --quiet --verify MERGE_HEAD || true)
+    if [ "$tree" != "$(git rev-parse 'HEAD^{tree}')" ] || [ -n "$merging$(git rev-list -1 HEAD --not --remotes=origin)" ]; then
+        snapshot=$(git commit-tree --no-gpg-sign -p HEAD ${merging:+-p "$merging"} -m "Unpushed work" "$tree")
+        git update-ref refs/optio/snapshot "$snapshot"
+        # The task's branch may be deleted before this is restored, so only the base is left out.
+        git bundle create --quiet "$HOME/work.bundle" refs/optio/snapshot --not "refs/remotes/origin/$BASE"
+    fi
+fi
+
+cd "$HOME"
+set --
+for path in work.bundle $KEEP; do
+    [ ! -e "$path" ] || set -- "$@" "$path"
+done
+[ $# = 0 ] || python3 -IS -m tarfile --create "$ARCHIVE" "$@"

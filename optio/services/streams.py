@@ -1,0 +1,73 @@
+"""Live views: a run's log and events, and a workspace's events."""
+
+from collections.abc import AsyncIterator
+from uuid import UUID
+
+from optio.db import events, feed, logs, runs
+from optio.db.database import Database
+from optio.db.tables import Event, Log, Run
+
+REPLAYED_ENTRIES = 50
+REPLAYED_EVENTS = 20
+_PAGE = 500
+_RECHECK_S = 30
+
+
+async def of_run(
+    db: Database, run_id: UUID, after: int | None
+) -> AsyncIterator[tuple[Log | Event | Run, bool]]:
+    """Each item with whether it is replayed: the log so far, the run as it stands, then whatever happens."""
+    log_hint, event_hint = feed.about("log", run_id), feed.about("events", run_id)
+    with db.feed.listen(log_hint, event_hint) as listener:
+        async with db.transaction() as tx:
+            run = await runs.get(tx, run_id, lock=True)  # so that it agrees with its events
+            event_seq = max((event.seq for event in await events.of_run(tx, run_id)), default=0)
+            if after is None:
+                last = await logs.last(tx, run_id)
+                after = last.seq - REPLAYED_ENTRIES if last else 0
+        async for entry in entries_after(db, run_id, after):
+            yield entry, True
+            after = entry.seq
+        yield run, True
+        while True:
+            news: list[Event] = []
+            # Events are read first, so that every line that came before one is there to be sent before it.
+            if await listener.wait(_RECHECK_S) != {log_hint}:
+                async with db.autocommit() as tx:
+                    news = await events.of_run(tx, run_id, event_seq)
+                event_seq = news[-1].seq if news else event_seq
+            async for entry in entries_after(db, run_id, after):
+                while news and news[0].created_at <= entry.timestamp:
+                    yield news.pop(0), False
+                yield entry, False
+                after = entry.seq
+            for event in news:
+                yield event, False
+
+
+async def entries_after(db: Database, run_id: UUID, seq: int) -> AsyncIterator[Log]:
+    """Page by page, so that a slow reader holds neither memory nor a connection."""
+    while True:
+        async with db.autocommit() as tx:
+            page = await logs.after(tx, run_id, seq, _PAGE)
+        for entry in page:
+            yield entry
+        if len(page) < _PAGE:
+            return
+        seq = page[-1].seq
+
+
+async def of_workspace(db: Database, workspace_id: UUID) -> AsyncIterator[tuple[Event, bool]]:
+    with db.feed.listen(feed.about("events", workspace_id)) as listener:
+        async with db.autocommit() as tx:
+            position = await events.position(tx)
+            latest = await events.latest_moves(tx, workspace_id, REPLAYED_EVENTS, position)
+        for event in latest:
+            yield event, True
+        while True:
+            await listener.wait(_RECHECK_S)
+            async with db.autocommit() as tx:
+                start, position = position, await events.position(tx)
+                news = await events.between(tx, workspace_id, start, position)
+            for event in news:
+                yield event, False

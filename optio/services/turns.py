@@ -1,0 +1,144 @@
+"""An agent's turn, from its sandbox to its exit. Any worker can pick it up at any point."""
+
+from dataclasses import replace
+from uuid import UUID
+
+from sqlalchemy import func
+
+from optio.agent_types import AGENT_TYPES
+from optio.agent_types.base import Briefing
+from optio.db import runs, turns
+from optio.db.database import Database
+from optio.db.tables import Run, Turn
+from optio.domain.agents import Report
+from optio.domain.errors import Curable, Incurable
+from optio.domain.prompts import turn_prompt
+from optio.domain.runs import Move, State
+from optio.domain.secrets import KEPT_BY_THE_GATEWAY
+from optio.domain.turns import STOPPED, Ending, Outcome, curable, incurable
+from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
+from optio.services import saved_work
+from optio.services.desk import Desk, Desks
+from optio.services.follower import AGENT_STEP, Follower, Overtaken
+from optio.services.pool import Pool
+from optio.services.secrets import Reach, Secrets, missing
+from optio.services.worktrees import Worktrees
+from optio.settings import Settings
+
+
+async def load_live(db: Database, turn_id: UUID) -> tuple[Turn, Run] | None:
+    async with db.autocommit() as tx:
+        turn = await turns.find(tx, turn_id)
+        return (turn, await runs.get(tx, turn.run_id)) if turn and not turn.ended_at else None
+
+
+def lost(error: SandboxLost) -> Outcome:
+    return Outcome(ending=Ending.LOST, message=str(error))
+
+
+class Turns:
+    def __init__(
+        self,
+        db: Database,
+        pool: Pool,
+        desks: Desks,
+        secrets: Secrets,
+        worktrees: Worktrees,
+        settings: Settings,
+    ) -> None:
+        self._db, self._pool, self._desks = db, pool, desks
+        self._secrets, self._worktrees, self._settings = secrets, worktrees, settings
+
+    async def run_agent(self, turn_id: UUID) -> bool:
+        """Record how the agent ended, and return whether it succeeded."""
+        if not (live := await load_live(self._db, turn_id)):
+            return False
+        turn, run = live
+        if not (outcome := turn.outcome):
+            outcome = await self._outcome(turn, run)
+            async with self._db.autocommit() as tx:
+                await turns.amend(
+                    tx, turn.id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now()
+                )
+        return outcome.ending is Ending.SUCCEEDED
+
+    async def _outcome(self, turn: Turn, run: Run) -> Outcome:
+        try:
+            return await self._work(turn, run)
+        except (RunnerUnreachable, Overtaken):
+            raise  # the agent may be alive and well, so this step is tried again and not the turn
+        except TurnStopped:
+            return STOPPED
+        except SandboxLost as error:
+            return lost(error)
+        except Incurable as error:
+            return incurable(str(error))
+        except Curable as error:
+            return curable(str(error))
+
+    async def _work(self, turn: Turn, run: Run) -> Outcome:
+        if turn.stopped and not turn.started_at:
+            raise TurnStopped
+        secrets = self._desks.unseal(turn) if turn.started_at else await self._read_secrets(turn, run)
+        desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run, secrets)
+        agent = AGENT_TYPES[turn.recipe.agent_type]
+        program = await self._pool.sandboxes.locate(turn.sandbox_id, agent.program) if agent.program else ""
+        if not turn.started_at:
+            if run.feedback:
+                await saved_work.restore(self._db, desk)
+            await self._worktrees.check_out(desk)
+            desk = replace(desk, run=await self._mark_started(turn, secrets))
+        await desk.runner.start(turn.id, AGENT_STEP, await self._job(desk, program, secrets))
+        stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
+        follower = Follower(self._db, desk, stall_ms / 1000)
+        return self._judge(desk, await follower.follow(), follower.report)
+
+    async def _read_secrets(self, turn: Turn, run: Run) -> dict[str, str]:
+        """Those that the agent gets, and those that it must never get, to redact should it come by one."""
+        async with self._db.autocommit() as tx:
+            found = await self._secrets.values(
+                tx, Reach.of(run), [*turn.recipe.secrets, *KEPT_BY_THE_GATEWAY]
+            )
+        for name in (*turn.recipe.secrets, AGENT_TYPES[turn.recipe.agent_type].key_name):
+            if name and name not in found:
+                raise missing(name)
+        return found
+
+    async def _mark_started(self, turn: Turn, secrets: dict[str, str]) -> Run:
+        """Before the start itself, so that an agent is never running while its record says that it is not."""
+        async with self._db.transaction() as tx:
+            run = await runs.get(tx, turn.run_id, lock=True)
+            is_new = Turn.started_at.is_(None) & Turn.stopped.is_(None) & Turn.outcome.is_(None)
+            sealed = self._desks.seal(turn, secrets)
+            if not await turns.amend(tx, turn.id, is_new, started_at=func.now(), sealed_secrets=sealed):
+                raise Overtaken("The turn changed while its desk was being set.")
+            return await runs.transition(
+                tx, run, Move(State.RUNNING, "worktree_created"), worktree_state="active"
+            )
+
+    async def _job(self, desk: Desk, program: str, secrets: dict[str, str]) -> Job:
+        recipe, conversation = desk.turn.recipe, desk.run.session_id
+        briefing = Briefing(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation)
+        launch, setting = AGENT_TYPES[recipe.agent_type].launch(briefing), await self._worktrees.setting(desk)
+        return Job(
+            argv=launch.argv,
+            cwd=desk.folder,
+            timeout_s=self._settings.turn_timeout_ms / 1000,
+            env={name: secrets[name] for name in recipe.secrets} | desk.env | setting.env | dict(launch.env),
+            stdin=turn_prompt(setting.task, desk.run.feedback, remembers_task=conversation is not None),
+            files=desk.files | setting.files | dict(launch.files),
+            merge_stderr=launch.merge_stderr,
+        )
+
+    def _judge(self, desk: Desk, ending: Exit, report: Report) -> Outcome:
+        if ending.stopped:
+            return STOPPED
+        if ending.timed_out:
+            minutes = self._settings.turn_timeout_ms / 60_000
+            return incurable(
+                f"The agent was ended at its time limit of {minutes:g} minutes. "
+                "Resume the task, or raise OPTIO_TURN_TIMEOUT_MS."
+            )
+        if ending.flooded:
+            return incurable("The agent was ended for printing more than a log may hold.")
+        return AGENT_TYPES[desk.turn.recipe.agent_type].judge(ending.code, desk.redact(ending.stderr), report)

@@ -1,0 +1,67 @@
+"""Everything that is done with the encryption key."""
+
+import hashlib
+import hmac
+import os
+import re
+from uuid import UUID
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from optio.domain.errors import CannotStart
+
+_TURN_TOKEN = re.compile(r"optio_run_([0-9a-f]{32})[0-9a-f]{64}")
+_NONCE_BYTES = 12
+
+
+class WrongKey(CannotStart):
+    def __init__(self) -> None:
+        super().__init__(
+            "The encryption key is not the one that this database's secrets were stored with. Set "
+            "OPTIO_ENCRYPTION_KEY to that key, or put back the data folder's `encryption-key` file."
+        )
+
+
+class Vault:
+    def __init__(self, passphrase: str) -> None:
+        passphrase = passphrase.strip()
+        if (
+            len(passphrase) < 16
+            or len(set(passphrase)) < 5
+            or re.search("change.?me", passphrase, re.IGNORECASE)
+        ):
+            raise CannotStart(
+                "OPTIO_ENCRYPTION_KEY is too easy to guess. Make one with `openssl rand -hex 32`."
+            )
+        is_hex = re.fullmatch("[0-9a-fA-F]{64}", passphrase)
+        key = bytes.fromhex(passphrase) if is_hex else hashlib.sha256(passphrase.encode()).digest()
+        self._cipher = AESGCM(key)
+        self._signing_key = hmac.digest(key, b"turn tokens", "sha256")
+
+    def seal(self, text: str, *context: object) -> bytes:
+        """It opens only with the same context, so a value copied into another row is useless."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, text.encode(), _joined(context))
+
+    def open(self, sealed: bytes, *context: object) -> str:
+        try:
+            return self._cipher.decrypt(
+                sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], _joined(context)
+            ).decode()
+        except InvalidTag:
+            raise WrongKey from None
+
+    def turn_token(self, turn_id: UUID) -> str:
+        """Derived and not stored, so that any worker can pick the turn up."""
+        return f"optio_run_{turn_id.hex}{hmac.digest(self._signing_key, turn_id.bytes, 'sha256').hex()}"
+
+    def turn_of(self, token: str) -> UUID | None:
+        if not (found := _TURN_TOKEN.fullmatch(token)):
+            return None
+        turn_id = UUID(found[1])
+        return turn_id if hmac.compare_digest(token, self.turn_token(turn_id)) else None
+
+
+def _joined(context: tuple[object, ...]) -> bytes:
+    return "\0".join(map(str, context)).encode()

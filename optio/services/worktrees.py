@@ -1,0 +1,88 @@
+"""Setting a repo task's desk: its worktree, and what its agent is told."""
+
+import json
+
+from optio.db import runs
+from optio.db.database import Database
+from optio.domain.addresses import parse_repo
+from optio.domain.errors import Curable, Incurable
+from optio.domain.prompts import TASK_FILE, WRAPPER, Assignment
+from optio.domain.repos import merges_automatically
+from optio.services import repos
+from optio.services.desk import Desk, Setting
+from optio.services.hosts import Hosts
+from optio.settings import Settings
+
+
+class Worktrees:
+    def __init__(self, db: Database, hosts: Hosts, settings: Settings) -> None:
+        self._db, self._hosts, self._settings = db, hosts, settings
+
+    async def check_out(self, desk: Desk) -> None:
+        run, remote = desk.run, await self._hosts.of(desk.run)
+        await remote.mirror.refresh(fresh_since=desk.turn.created_at.timestamp())
+        base, branch = run.repo_branch or (await remote.forge.describe()).default_branch, run.branch or ""
+        heads = await remote.mirror.heads(base, branch)
+        if base not in heads:
+            raise Incurable(
+                f"{remote.address.url} has no branch {base}. Push that branch and retry, "
+                "or make a new task with another repoBranch."
+            )
+        if not run.repo_branch:
+            async with self._db.autocommit() as tx:
+                await runs.amend(tx, run, repo_branch=base)
+        env = {
+            "STORE": f"{desk.runner.root}/repo.git",
+            "REMOTE": f"{desk.runner.gateway_url}/git/{remote.address.full_name}.git",
+            "COMMITS": " ".join(heads.values()),
+            "REFSPECS": " ".join(f"+refs/heads/{name}:refs/heads/{name}" for name in heads),
+            "BASE": base,
+            "BASE_SHA": heads[base],
+            "BRANCH": branch,
+            "BRANCH_SHA": heads.get(branch, ""),
+            "TASK_FILE": TASK_FILE,
+        }
+        config = {f"{desk.home}/.gitconfig": self._git_config(desk)}
+        if (said := await desk.script("fetch", env, files=config, lock="store")).code:
+            raise Curable(f"The sandbox could not fetch the repo: {said.text}")
+        if (said := await desk.script("checkout", env)).code:
+            raise Curable(f"The sandbox could not check out {base}: {said.text}")
+
+    async def setting(self, desk: Desk) -> Setting:
+        async with self._db.autocommit() as tx:
+            run = await runs.get(tx, desk.run.id)
+            repo = await repos.settings_of(tx, run)
+        assignment = Assignment(
+            task_id=run.id,
+            title=run.title,
+            prompt=run.prompt,
+            repo_name=parse_repo(run.repo_url or "").full_name,
+            branch=run.branch or "",
+            base_branch=run.repo_branch or "",
+            pull_request_file=pull_request_file(desk),
+            issue_number=run.ticket_external_id,
+            auto_merge=merges_automatically(repo, run.options),
+            draft=repo.cautious_mode,
+            ci_changes_allowed=repo.allow_ci_changes,
+        )
+        return Setting(
+            task=assignment.wrapped(repo.prompt_template_override or WRAPPER),
+            env={"OPTIO_PULL_REQUEST_FILE": assignment.pull_request_file},
+            files={f"{desk.folder}/{TASK_FILE}": assignment.task_file()},
+        )
+
+    def _git_config(self, desk: Desk) -> str:
+        name, email = self._settings.git_author_name, self._settings.git_author_email
+        return f"""\
+[user]
+name = {json.dumps(name, ensure_ascii=False)}
+email = {json.dumps(email, ensure_ascii=False)}
+[http "{desk.runner.gateway_url}"]
+extraHeader = Authorization: Bearer {desk.token}
+[pull]
+rebase = false
+"""
+
+
+def pull_request_file(desk: Desk) -> str:
+    return f"{desk.home}/pull-request.md"

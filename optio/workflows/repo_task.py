@@ -1,0 +1,26 @@
+"""One attempt of a repo task: from an admitted turn to a merged pull request."""
+
+from temporalio import workflow
+
+from optio.domain.workflows import Activity, Attempt
+from optio.workflows.steps import AttemptWorkflow, step
+
+
+@workflow.defn
+class RepoTask(AttemptWorkflow):
+    @workflow.run
+    async def run(self, attempt: Attempt) -> None:
+        await self.obeying_cancel(attempt, self.pipeline(attempt))
+
+    async def pipeline(self, attempt: Attempt) -> None:
+        """Ends when the run is finished, is queued, or waits for a person with no pull request to watch."""
+        while True:
+            stage = await self.read_stage(attempt)
+            if turn := stage.turn_id:
+                if await step(Activity.RUN_AGENT, turn) and await step(Activity.PUSH_WORK, turn):
+                    await step(Activity.OPEN_PULL, turn)
+                await step(Activity.CLOSE_TURN, turn)
+            elif stage.has_open_pull:
+                await self.wait_for_hint(await step(Activity.WATCH_PULL, attempt))
+            elif not self.hinted:
+                return
