@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test check format lock
+.PHONY: install demo test test-cluster check format migration lock
 
 install: .venv/installed
 
@@ -18,6 +18,10 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
+test-cluster: install
+	@test -n "$$OPTIO_TEST_KUBECONFIG" || { echo "Set OPTIO_TEST_KUBECONFIG to a test cluster's kubeconfig. See docs/kubernetes.md." >&2; exit 1; }
+	$(BIN)/pytest --numprocesses 3 tests/cluster $(ARGS)
+
 check: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -27,6 +31,9 @@ check: install
 format: install
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+
+migration: install
+	$(BIN)/python -m tests.support.write_migration
 
 lock:
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \

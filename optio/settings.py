@@ -2,12 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AliasChoices, BeforeValidator, Field, PositiveInt, SecretStr, field_validator
+from pydantic import (
+    AliasChoices,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-Runtime = Literal["local", "none"]
+from optio.domain.errors import Invalid
+
+Runtime = Literal["local", "kubernetes", "none"]
 Milliseconds = PositiveInt
 
 
@@ -24,6 +35,11 @@ def _separated_by(separator: str) -> BeforeValidator:
     return BeforeValidator(split)
 
 
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or 80
+
+
 BaseUrl = Annotated[
     str, BeforeValidator(lambda url: url.strip().rstrip("/")), Field(pattern=r"^https?://[^\s/]\S*$")
 ]
@@ -38,6 +54,8 @@ class Settings(BaseSettings):
     """The address that the API listens on."""
     port: int = Field(4000, ge=1, le=65535, validation_alias=AliasChoices("OPTIO_PORT", "API_PORT"))
     """The API's port."""
+    public_url: BaseUrl | None = None
+    """The address at which people and webhooks reach the API."""
     data_dir: Path = Field(default_factory=lambda: _user_folder("XDG_DATA_HOME", ".local/share"))
     """Holds the embedded servers' data, generated keys, git caches and local sandboxes."""
     cache_dir: Path = Field(default_factory=lambda: _user_folder("XDG_CACHE_HOME", ".cache"))
@@ -78,8 +96,29 @@ class Settings(BaseSettings):
     git_author_email: str = "optio@users.noreply.invalid"
     """That author's address."""
 
+    gateway_url: Annotated[BaseUrl, Field(pattern=r"^http://[^\s/@]+$")] | None = None
+    """Where pods find the gateway, as `http://host:port`. The Kubernetes runtime needs it."""
+    gateway_listen: Annotated[str, Field(pattern=r"^[^\s/@]+:\d+$")] | None = None
+    """Where a worker's gateway listens for pods, as `host:port`. By default, those of its URL."""
+    namespace: str = "optio"
+    """The Kubernetes namespace that pods run in."""
+    agent_image: str = "docker.io/library/python:3.13"
+    """The image of pods whose repo or definition names none. It needs Python and git."""
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    """When a node pulls a pod's image."""
+    image_pull_secrets: Annotated[list[str], NoDecode, _separated_by(",")] = []
+    """Kubernetes Secrets with which to pull images, separated by commas."""
+    agent_node_selector: dict[str, str] = {}
+    """The labels of the nodes that pods may run on, as a JSON object."""
+    agent_tolerations: list[dict[str, str | int]] = []
+    """The pods' tolerations, as a JSON list."""
+    service_account_name: str | None = None
+    """The pods' service account. Its token is never mounted."""
+
     max_concurrent: PositiveInt = 5
     """Repo tasks whose agents may work at once."""
+    max_workflow_concurrent: PositiveInt = 5
+    """Standalone runs whose agents may work at once."""
     turn_timeout_ms: Milliseconds = 2 * 3600_000
     """How long one execution of an agent may last."""
     repo_init_timeout_ms: Milliseconds = 600_000
@@ -92,6 +131,8 @@ class Settings(BaseSettings):
     """How long a stopped agent has between SIGTERM and SIGKILL."""
     repo_pod_idle_ms: Milliseconds = 600_000
     """How long a repo's sandbox is kept with no work."""
+    workflow_pod_idle_ms: Milliseconds = 600_000
+    """How long a definition's sandbox is kept with no work."""
     pr_watch_interval: Milliseconds = 30_000
     """The longest gap between looks at a pull request while its checks run."""
     checks_grace_ms: Milliseconds = 120_000
@@ -109,6 +150,19 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
+
+    @model_validator(mode="after")
+    def _pods_can_find_the_gateway(self) -> Self:
+        if self.runtime == "kubernetes" and not self.gateway_address:
+            raise Invalid("Set OPTIO_GATEWAY_URL to the address at which pods reach this Optio's gateway.")
+        return self
+
+    @property
+    def gateway_address(self) -> tuple[str, int] | None:
+        """The host and port on which the gateway listens for pods. None if there are no pods."""
+        if self.runtime != "kubernetes" or not self.gateway_url:
+            return None
+        return host_and_port(f"//{self.gateway_listen}" if self.gateway_listen else self.gateway_url)
 
     @property
     def gateway_dir(self) -> Path:

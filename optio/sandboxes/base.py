@@ -6,6 +6,7 @@ from typing import Protocol
 from uuid import UUID
 
 from optio.domain.errors import Curable, OptioError
+from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
 from optio.programs import NpmProgram
 
 
@@ -109,7 +110,7 @@ class Sandboxes(Protocol):
     async def check(self) -> None:
         """Raise `CannotStart`, naming the ways out, if this kind of sandbox cannot work here."""
 
-    async def create(self, sandbox: UUID) -> None:
+    async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_KIND) -> None:
         """Return once it is ready. Repeated or simultaneous calls make one, and never revive a dead one."""
 
     async def connect(self, sandbox: UUID) -> Runner:
