@@ -2,11 +2,12 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from optio.domain.agents import LogEntry, LogType, Recipe, Report
+from optio.domain.mcp import StdioServer, filled, not_connected
 from optio.domain.turns import SUCCEEDED, Ending, Outcome, curable, incurable
 from optio.programs import NpmProgram
 
@@ -24,6 +25,19 @@ class Briefing:
     token: str
     conversation: str | None
     """The conversation to continue."""
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    """Those that the agent gets."""
+
+    @property
+    def mcp_servers(self) -> dict[str, dict[str, Any]]:
+        """In the common `mcpServers` format, as the sandbox reaches them."""
+        through_gateway = {"type": "http", "headers": {"Authorization": f"Bearer {self.token}"}}
+        return {
+            name: server.model_dump() | {"env": filled(server.env, self.secrets)}
+            if isinstance(server, StdioServer)
+            else through_gateway | {"url": f"{self.gateway_url}/mcp/{name}"}
+            for name, server in self.recipe.mcp_servers.items()
+        }
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,8 @@ class JsonLinesAgent(AgentType):
         return [LogEntry(LogType.TEXT, line)] if line.strip() else []
 
     def judge(self, exit_code: int, stderr: str, report: Report) -> Outcome:
+        if report.fatal:
+            return incurable(report.fatal)
         if exit_code == 0 and report.succeeded:
             return SUCCEEDED
         said = report.error or stderr.strip() or f"it exited with code {exit_code} and gave no result"
@@ -91,6 +107,15 @@ class JsonLinesAgent(AgentType):
         status = report.error_status or 0
         is_lasting = 400 <= status < 500 and status not in _PASSING_STATUSES
         return (incurable if is_lasting else curable)(f"{self.label} failed: {said}")
+
+
+def check_mcp_servers(servers: Any, report: Report) -> Iterator[LogEntry]:
+    """Of a CLI's own list of servers, each with its `name` and `status`."""
+    for server in servers if isinstance(servers, list) else ():
+        match server:
+            case {"name": str(name), "status": "failed" | "needs-auth" as status} if not report.fatal:
+                report.fatal = not_connected(name, server.get("error") or f"its status is {status}")
+                yield LogEntry(LogType.ERROR, report.fatal)
 
 
 def tool_use(name: str, arguments: Any, call_id: Any) -> LogEntry:

@@ -1,9 +1,10 @@
 """Anthropic's Claude Code."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
-from optio.agent_types.base import Briefing, JsonLinesAgent, Launch, text_of, tool_use
+from optio.agent_types.base import Briefing, JsonLinesAgent, Launch, check_mcp_servers, text_of, tool_use
 from optio.domain.agents import LogEntry, LogType, Report
 from optio.programs import NpmPackage, NpmProgram
 
@@ -31,9 +32,9 @@ class ClaudeCode(JsonLinesAgent):
     forgotten = "No conversation found with session ID"
 
     def launch(self, briefing: Briefing) -> Launch:
-        recipe = briefing.recipe
+        recipe, mcp_config = briefing.recipe, f"{briefing.home}/mcp.json"
         argv = [briefing.program, "--print", "--output-format", "stream-json", "--verbose"]
-        argv += ["--dangerously-skip-permissions", "--strict-mcp-config"]
+        argv += ["--dangerously-skip-permissions", "--strict-mcp-config", "--mcp-config", mcp_config]
         options = {
             "--model": recipe.model,
             "--effort": recipe.effort,
@@ -49,7 +50,8 @@ class ClaudeCode(JsonLinesAgent):
             "DISABLE_AUTOUPDATER": "1",
             "IS_SANDBOX": "1",  # or it refuses to skip permissions as root
         }
-        return Launch(argv, env if recipe.thinking else env | {"MAX_THINKING_TOKENS": "0"})
+        env |= {} if recipe.thinking else {"MAX_THINKING_TOKENS": "0"}
+        return Launch(argv, env, {mcp_config: json.dumps({"mcpServers": briefing.mcp_servers})})
 
     def read_event(self, event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
         match event:
@@ -58,6 +60,7 @@ class ClaudeCode(JsonLinesAgent):
             case {"type": "system", "subtype": "init", "session_id": str(conversation)}:
                 report.conversation, model = conversation, event.get("model")
                 yield LogEntry(LogType.SYSTEM, f"Claude Code started with {model}.", {"model": model})
+                yield from check_mcp_servers(event.get("mcp_servers"), report)
             case {"type": "system", "subtype": "api_retry"}:
                 cause = event.get("error_status") or event.get("error")
                 yield LogEntry(LogType.SYSTEM, f"A model call failed ({cause}), and will be tried again.")

@@ -1,5 +1,6 @@
 """Any shell line as an agent: for scripts, for bringing another agent, and for tests."""
 
+import json
 from collections.abc import Iterable
 
 from optio.agent_types.base import AgentType, Briefing, Launch
@@ -9,11 +10,14 @@ from optio.domain.turns import SUCCEEDED, Outcome, curable, incurable
 
 class Command(AgentType):
     def launch(self, briefing: Briefing) -> Launch:
-        model_access = {
+        mcp_config = f"{briefing.home}/mcp.json"
+        env = {
+            "OPTIO_MCP_CONFIG": mcp_config,
             "ANTHROPIC_BASE_URL": f"{briefing.gateway_url}/models/anthropic",
             "ANTHROPIC_API_KEY": briefing.token,
         }
-        return Launch(["sh", "-c", briefing.recipe.command or ""], model_access, merge_stderr=True)
+        files = {mcp_config: json.dumps({"mcpServers": briefing.mcp_servers})}
+        return Launch(["sh", "-c", briefing.recipe.command or ""], env, files, merge_stderr=True)
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
         if line.strip():

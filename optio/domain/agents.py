@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 from optio.domain.errors import Invalid
+from optio.domain.mcp import McpServers
 from optio.domain.values import AnyCase, Record
 
 
@@ -26,6 +27,7 @@ class Recipe(Record):
     effort: str | None = None
     thinking: bool = True
     secrets: list[str] = []
+    mcp_servers: McpServers = {}
     stall_threshold_ms: int | None = None
 
 
@@ -60,5 +62,7 @@ class Report(Record):
     error: str | None = None
     error_status: int | None = None
     """The model provider's HTTP status, if that was the error."""
+    fatal: str | None = None
+    """Why the turn must be stopped now, as one that another try cannot cure."""
     at_turn_limit: bool = False
     used_tools: bool = False

@@ -8,7 +8,9 @@ from aiohttp import web
 from optio.db.database import Unavailable
 from optio.domain.errors import Curable, Forbidden, Incurable, OptioError, Unauthenticated
 from optio.gateway.git import GitRoutes
-from optio.gateway.models import MAX_REQUEST_BYTES, ModelRoutes
+from optio.gateway.mcp import McpRoutes
+from optio.gateway.models import ModelRoutes
+from optio.gateway.upstream import MAX_REQUEST_BYTES, Upstream
 from optio.services.engine import Engine
 from optio.services.passes import Pass, Passes
 
@@ -21,16 +23,20 @@ _STATUS = {Unauthenticated: 401, Forbidden: 403, Incurable: 403, Curable: 503}
 def create_gateway(engine: Engine) -> web.Application:
     git = GitRoutes(engine.core.hosts, engine.pushes)
     models = ModelRoutes(engine.passes, engine.core.settings)
+    upstream = Upstream()
+    mcp = McpRoutes(engine.passes, upstream)
     routes: list[tuple[str, str, Route]] = [
         ("GET", "/git/{repo:.+}.git/info/refs", git.advertise),
         ("POST", "/git/{repo:.+}.git/git-upload-pack", git.upload_pack),
         ("POST", "/git/{repo:.+}.git/git-receive-pack", git.receive_pack),
         ("POST", "/models/anthropic/{route:v1/messages(/count_tokens)?}", models.forward),
+        *((method, "/mcp/{name}", mcp.forward) for method in ("GET", "POST", "DELETE")),
     ]
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     for method, path, route in routes:
         app.router.add_route(method, path, _guarded(engine.passes, route))
     app.on_cleanup.append(lambda _: models.close())
+    app.on_cleanup.append(lambda _: upstream.close())
     return app
 
 

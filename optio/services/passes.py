@@ -1,5 +1,6 @@
 """What the gateway may do for a turn's token."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from uuid import UUID
@@ -13,7 +14,7 @@ from optio.domain.errors import Forbidden, Unauthenticated
 from optio.domain.runs import Attention
 from optio.domain.turns import Outcome, held
 from optio.domain.values import dollars
-from optio.services.secrets import Reach, Secrets
+from optio.services.secrets import Reach, Secrets, missing
 from optio.services.turns import load_live
 from optio.services.vault import Vault
 
@@ -74,6 +75,13 @@ class Passes:
             raise Forbidden(message)
         async with self._db.autocommit() as tx:
             return await self._secrets.value(tx, Reach.of(run), name)
+
+    async def secrets(self, holder: Pass, names: Collection[str]) -> dict[str, str]:
+        async with self._db.autocommit() as tx:
+            found = await self._secrets.values(tx, Reach.of(holder.run), names)
+        for name in set(names) - set(found):
+            raise missing(name)
+        return found
 
     async def stop(self, holder: Pass, why: Outcome) -> None:
         async with self._db.autocommit() as tx:

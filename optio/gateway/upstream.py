@@ -1,0 +1,41 @@
+"""Calling the outside on an agent's behalf."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import aiohttp
+
+from optio.domain.errors import Curable
+
+MAX_REQUEST_BYTES = 64 << 20
+
+
+class Upstream:
+    @cached_property
+    def _http(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=900),
+            connector=aiohttp.TCPConnector(limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trust_env=True,
+        )
+
+    async def send(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> aiohttp.ClientResponse:
+        """No redirect is followed, so a credential goes to `url` alone."""
+        try:
+            return await self._http.request(
+                method, url, data=body or None, headers=headers, allow_redirects=False
+            )
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Curable(f"Optio could not reach {url.partition('?')[0]}: {error}") from error
+
+    async def close(self) -> None:
+        await self._http.close()
+
+
+def only(prefixes: tuple[str, ...], headers: Mapping[str, str]) -> dict[str, str]:
+    """Never an encoding: each side of the gateway agrees on its own."""
+    named = ((name.lower(), value) for name, value in headers.items())
+    return {name: value for name, value in named if name.startswith(prefixes) and name != "accept-encoding"}
