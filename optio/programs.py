@@ -6,6 +6,7 @@ import fcntl
 import hashlib
 import os
 import platform
+import shlex
 import shutil
 import sys
 import tarfile
@@ -14,10 +15,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Self
 
 from optio.domain.errors import Curable, Incurable
 from optio.settings import Settings
+
+_NODE = "nodejs=22"
+_PLATFORMS = ("linux-x64", "linux-arm64", "darwin-arm64", "darwin-x64")
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,28 @@ class NpmPackage:
 
 @dataclass(frozen=True)
 class NpmProgram:
-    """A native program that its makers publish on npm, so that running it needs no Node."""
+    """A program that its makers publish on npm."""
 
     command: str
     path_in_package: str
+    """May be a glob, where it differs by platform."""
     packages: Mapping[str, NpmPackage]
     """By platform, in npm's words: `linux-x64`, `darwin-arm64`."""
+    needs_node: bool = False
+
+    @classmethod
+    def native(cls, command: str, path: str, name: str, version: str, digests: str) -> Self:
+        """Each line of `digests` is a platform and its SHA-512. Name and version may hold `{platform}`."""
+        packages = {
+            at: NpmPackage(name.format(platform=at), version.format(platform=at), f"sha512-{digest}")
+            for at, digest in map(str.split, digests.strip().splitlines())
+        }
+        return cls(command, path, packages)
+
+    @classmethod
+    def on_node(cls, command: str, path: str, name: str, version: str, digest: str) -> Self:
+        package = NpmPackage(name, version, f"sha512-{digest}")
+        return cls(command, path, dict.fromkeys(_PLATFORMS, package), needs_node=True)
 
 
 @asynccontextmanager
@@ -72,7 +92,24 @@ class Programs:
         machine = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
         if not (package := program.packages.get(here := f"{sys.platform}-{machine}")):
             raise Incurable(f"`{program.command}` has no build for {here}. Put one on OPTIO_AGENT_PATH.")
-        return await self.npm(package) / program.path_in_package
+        folder = await self.npm(package)
+        if program.needs_node:
+            return await self._node_launcher(folder, program)
+        return next(folder.glob(program.path_in_package))
+
+    async def _node_launcher(self, package: Path, program: NpmProgram) -> Path:
+        """Copied with its package to a machine that lacks our Node, it uses the one on the PATH."""
+        node = await self.conda(_NODE) / "bin/node"
+
+        async def write(folder: Path) -> None:
+            folder.mkdir()
+            (folder / program.command).write_text(
+                f'#!/bin/sh\nnode={shlex.quote(str(node))}\n[ -x "$node" ] || node=node\n'
+                f'exec "$node" "${{0%/*}}/../{program.path_in_package}" "$@"\n'
+            )
+            (folder / program.command).chmod(0o755)
+
+        return await self._once(package / "launcher", write) / program.command
 
     async def _once(self, folder: Path, fill: Callable[[Path], Awaitable[None]]) -> Path:
         # Conda writes a prefix's path into its files, so a folder is filled in place and then marked.

@@ -2,12 +2,12 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
-from optio.domain.agents import LogEntry, LogType, Recipe, Report
-from optio.domain.mcp import StdioServer, filled, not_connected
+from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
 from optio.domain.turns import SUCCEEDED, Ending, Outcome, curable, incurable
 from optio.programs import NpmProgram
 
@@ -26,18 +26,22 @@ class Briefing:
     conversation: str | None
     """The conversation to continue."""
     secrets: Mapping[str, str] = field(default_factory=dict)
-    """Those that the agent gets."""
+    """Those that the agent gets, with its credential if that cannot be routed."""
 
     @property
-    def mcp_servers(self) -> dict[str, dict[str, Any]]:
-        """In the common `mcpServers` format, as the sandbox reaches them."""
-        through_gateway = {"type": "http", "headers": {"Authorization": f"Bearer {self.token}"}}
-        return {
-            name: server.model_dump() | {"env": filled(server.env, self.secrets)}
-            if isinstance(server, StdioServer)
-            else through_gateway | {"url": f"{self.gateway_url}/mcp/{name}"}
-            for name, server in self.recipe.mcp_servers.items()
-        }
+    def cache(self) -> str:
+        """A folder that the sandbox's turns share."""
+        return str(PurePosixPath(self.home).parent.with_name("cache"))
+
+    def url_of(self, provider: Provider) -> str:
+        return f"{self.gateway_url}/models/{provider}"
+
+
+@dataclass(frozen=True)
+class Credential:
+    name: str
+    routed: bool
+    """The gateway holds it. Otherwise it goes to the CLI, whose own figures are then its usage."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,14 @@ class AgentType(ABC):
     key_name: ClassVar[str | None] = None
     """The secret without which it cannot work."""
     conversation_paths: ClassVar[Sequence[str]] = ()
-    """What it keeps under its home, and needs in order to continue a conversation."""
+    """What it keeps under its home, and needs in order to continue a conversation. Globs are allowed."""
+
+    def may_call(self, recipe: Recipe, provider: Provider) -> bool:
+        return True
+
+    def credential(self, recipe: Recipe, available: Collection[str]) -> Credential | None:
+        """The secret without which it cannot work, given the names of those that are set."""
+        return None
 
     @abstractmethod
     def launch(self, briefing: Briefing) -> Launch: ...
@@ -76,13 +87,20 @@ class JsonLinesAgent(AgentType):
     """What it says of a conversation that it does not have."""
 
     @abstractmethod
+    def provider(self, recipe: Recipe) -> Provider: ...
+
+    def may_call(self, recipe: Recipe, provider: Provider) -> bool:
+        return provider is self.provider(recipe)
+
+    def credential(self, recipe: Recipe, available: Collection[str]) -> Credential:
+        return Credential(self.provider(recipe).key_name, routed=True)
+
+    @abstractmethod
     def read_event(self, event: dict[str, Any], report: Report) -> Iterable[LogEntry]: ...
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
-        try:
-            event = json.loads(
-                line
-            )  # unlike orjson, it takes the half surrogates that JavaScript's cuts leave
+        try:  # not orjson, which refuses the half surrogates that JavaScript's cuts leave
+            event = json.loads(line)
         except (ValueError, RecursionError):
             event = None
         if isinstance(event, dict):
@@ -109,25 +127,6 @@ class JsonLinesAgent(AgentType):
         return (incurable if is_lasting else curable)(f"{self.label} failed: {said}")
 
 
-def check_mcp_servers(servers: Any, report: Report) -> Iterator[LogEntry]:
-    """Of a CLI's own list of servers, each with its `name` and `status`."""
-    for server in servers if isinstance(servers, list) else ():
-        match server:
-            case {"name": str(name), "status": "failed" | "needs-auth" as status} if not report.fatal:
-                report.fatal = not_connected(name, server.get("error") or f"its status is {status}")
-                yield LogEntry(LogType.ERROR, report.fatal)
-
-
-def tool_use(name: str, arguments: Any, call_id: Any) -> LogEntry:
-    known = arguments if isinstance(arguments, dict) else {}
-    subjects = (known.get(key) for key in ("command", "file_path", "path", "pattern", "url", "query"))
-    subject = next((value for value in subjects if isinstance(value, str)), None)
-    details = {"toolName": name, "toolInput": arguments, "toolUseId": call_id}
-    return LogEntry(LogType.TOOL_USE, f"{name}: {subject}" if subject else name, details)
-
-
-def text_of(content: Any) -> str:
-    """Of a string, or of a list of content blocks."""
-    if isinstance(content, list):
-        return "\n".join(str(block.get("text", "")) for block in content if isinstance(block, dict))
-    return "" if content is None else str(content)
+def flags(options: Mapping[str, object]) -> list[str]:
+    """Of those that are set."""
+    return [word for flag, value in options.items() if value for word in (flag, str(value))]

@@ -1,57 +1,68 @@
 """Anthropic's Claude Code."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from decimal import Decimal
 from typing import Any
 
-from optio.agent_types.base import Briefing, JsonLinesAgent, Launch, check_mcp_servers, text_of, tool_use
-from optio.domain.agents import LogEntry, LogType, Report
-from optio.programs import NpmPackage, NpmProgram
+from optio.agent_types import mcp
+from optio.agent_types.base import Briefing, Credential, JsonLinesAgent, Launch, flags
+from optio.agent_types.entries import count, dig, failure, said, text_of, tool_result, tool_use
+from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
+from optio.domain.secrets import CLAUDE_TOKEN, rejected
+from optio.domain.usage import Usage
+from optio.programs import NpmProgram
 
-_VERSION = "2.1.358"
-_SHA512 = {
-    "linux-x64": "hJzq7K+oWwLZAe6VlpCAvk2WE3ZQKybzSveBE3a+9VD5ICQHkoc+J5wu1aiabJuTafMImHES9i9CQYI6LfF1KA==",
-    "linux-arm64": "Ygp6cwBQruDgABJMGuNqU9vzBke06TY2XnS6TWr+7LgQfiKSBwqrrTFmKCICdVQRZIw1+Z8OToxAMqvUq+caEg==",
-    "darwin-arm64": "ygAGn2BPSlrr3kACiuPG5P3keIb4MEJaUFVWIdquH2Y+3cTrIwWKCowp1HqBfQi3UUS+q0YCMK0v3LqucM0Q2A==",
-    "darwin-x64": "4+KFh39Rxp5rUTftGUZS4abMb0rtfyhvRVd/6NWoktIBsE+lmfMMVMmGipq1NKS+oUIRRyvpqfkBM54PYA9quw==",
-}
+_SHA512 = """
+    linux-x64    hJzq7K+oWwLZAe6VlpCAvk2WE3ZQKybzSveBE3a+9VD5ICQHkoc+J5wu1aiabJuTafMImHES9i9CQYI6LfF1KA==
+    linux-arm64  Ygp6cwBQruDgABJMGuNqU9vzBke06TY2XnS6TWr+7LgQfiKSBwqrrTFmKCICdVQRZIw1+Z8OToxAMqvUq+caEg==
+    darwin-arm64 ygAGn2BPSlrr3kACiuPG5P3keIb4MEJaUFVWIdquH2Y+3cTrIwWKCowp1HqBfQi3UUS+q0YCMK0v3LqucM0Q2A==
+    darwin-x64   4+KFh39Rxp5rUTftGUZS4abMb0rtfyhvRVd/6NWoktIBsE+lmfMMVMmGipq1NKS+oUIRRyvpqfkBM54PYA9quw==
+"""
 
 
 class ClaudeCode(JsonLinesAgent):
     label = "Claude Code"
-    program = NpmProgram(
-        command="claude",
-        path_in_package="claude",
-        packages={
-            platform: NpmPackage(f"@anthropic-ai/claude-code-{platform}", _VERSION, f"sha512-{digest}")
-            for platform, digest in _SHA512.items()
-        },
+    program = NpmProgram.native(
+        "claude", "claude", "@anthropic-ai/claude-code-{platform}", "2.1.358", _SHA512
     )
     key_name = "ANTHROPIC_API_KEY"
     conversation_paths = (".claude/projects",)
     forgotten = "No conversation found with session ID"
 
+    def provider(self, recipe: Recipe) -> Provider:
+        return Provider.ANTHROPIC
+
+    def credential(self, recipe: Recipe, available: Collection[str]) -> Credential:
+        key = Provider.ANTHROPIC.key_name
+        if CLAUDE_TOKEN in available and key not in available:
+            return Credential(CLAUDE_TOKEN, routed=False)
+        return Credential(key, routed=True)
+
     def launch(self, briefing: Briefing) -> Launch:
         recipe, mcp_config = briefing.recipe, f"{briefing.home}/mcp.json"
-        argv = [briefing.program, "--print", "--output-format", "stream-json", "--verbose"]
-        argv += ["--dangerously-skip-permissions", "--strict-mcp-config", "--mcp-config", mcp_config]
+        servers, files = mcp.watched(briefing)
         options = {
+            "--mcp-config": mcp_config,
             "--model": recipe.model,
             "--effort": recipe.effort,
             "--max-turns": recipe.max_turns,
             "--resume": briefing.conversation,
         }
-        for flag, value in options.items():
-            argv += [flag, str(value)] if value else []
+        argv = [briefing.program, "--print", "--output-format", "stream-json", "--verbose"]
+        argv += ["--dangerously-skip-permissions", "--strict-mcp-config", *flags(options)]
         env = {
-            "ANTHROPIC_BASE_URL": f"{briefing.gateway_url}/models/anthropic",
-            "ANTHROPIC_API_KEY": briefing.token,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
             "IS_SANDBOX": "1",  # or it refuses to skip permissions as root
+            "MCP_TIMEOUT": str(mcp.START_TIMEOUT_S * 1000),
         }
-        env |= {} if recipe.thinking else {"MAX_THINKING_TOKENS": "0"}
-        return Launch(argv, env, {mcp_config: json.dumps({"mcpServers": briefing.mcp_servers})})
+        if CLAUDE_TOKEN not in briefing.secrets:
+            env["ANTHROPIC_BASE_URL"] = briefing.url_of(Provider.ANTHROPIC)
+            env["ANTHROPIC_API_KEY"] = briefing.token
+        if not recipe.thinking:
+            env["MAX_THINKING_TOKENS"] = "0"
+        return Launch(argv, env, files | {mcp_config: json.dumps({"mcpServers": servers})})
 
     def read_event(self, event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
         match event:
@@ -60,10 +71,12 @@ class ClaudeCode(JsonLinesAgent):
             case {"type": "system", "subtype": "init", "session_id": str(conversation)}:
                 report.conversation, model = conversation, event.get("model")
                 yield LogEntry(LogType.SYSTEM, f"Claude Code started with {model}.", {"model": model})
-                yield from check_mcp_servers(event.get("mcp_servers"), report)
+                yield from mcp.check(event.get("mcp_servers"), report)
             case {"type": "system", "subtype": "api_retry"}:
                 cause = event.get("error_status") or event.get("error")
                 yield LogEntry(LogType.SYSTEM, f"A model call failed ({cause}), and will be tried again.")
+                if cause == 401:  # it would try for three minutes; the gateway stops a turn on a key sooner
+                    report.fatal = rejected("Anthropic", CLAUDE_TOKEN)
             case {"type": "result"}:
                 yield from _read_result(event, report)
 
@@ -72,31 +85,29 @@ def _read_blocks(role: str, blocks: list[Any], report: Report) -> Iterator[LogEn
     for block in blocks:
         match block:
             case {"type": "text", "text": str(text)} if role == "assistant":
-                report.answer = text
-                yield LogEntry(LogType.TEXT, text)
+                yield said(text, report)
             case {"type": "thinking", "thinking": str(thought)} if thought:
                 yield LogEntry(LogType.THINKING, thought)
             case {"type": "tool_use", "name": str(name)}:
-                report.used_tools = True
-                yield tool_use(name, block.get("input"), block.get("id"))
+                yield tool_use(name, block.get("input"), block.get("id"), report)
             case {"type": "tool_result"}:
-                details = {"toolUseId": block.get("tool_use_id"), "isError": block.get("is_error") is True}
-                yield LogEntry(LogType.TOOL_RESULT, text_of(block.get("content")), details)
+                output, failed = text_of(block.get("content")), block.get("is_error") is True
+                yield tool_result(output, block.get("tool_use_id"), failed=failed)
 
 
 def _read_result(event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
     # The subtype is "success" even after an API error.
-    report.succeeded = event.get("is_error") is False
-    if report.succeeded:
-        report.answer = text_of(event.get("result"))
+    if event.get("is_error") is False:
+        report.succeeded, report.answer = True, text_of(event.get("result"))
     else:
-        errors, status = event.get("errors"), event.get("api_error_status")
+        errors = event.get("errors")
         listed = "; ".join(map(str, errors)) if isinstance(errors, list) else ""
-        report.error = text_of(event.get("result")) or listed or str(event.get("subtype"))
-        report.error_status = status if isinstance(status, int) else None
-        report.at_turn_limit = event.get("subtype") == "error_max_turns"
-        report.answer = None
-        yield LogEntry(LogType.ERROR, report.error)
+        message = text_of(event.get("result")) or listed or str(event.get("subtype"))
+        report.answer, report.at_turn_limit = None, event.get("subtype") == "error_max_turns"
+        yield failure(message, event.get("api_error_status"), report)
+    # `modelUsage` and `total_cost_usd` count the conversation's earlier turns too.
+    if isinstance(models := event.get("model_usage_since_last_result"), dict):
+        report.usage = [*report.usage, *(_usage(model, used) for model, used in models.items())]
     totals = {
         "cost": event.get("total_cost_usd"),
         "turns": event.get("num_turns"),
@@ -104,3 +115,16 @@ def _read_result(event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
         "isError": not report.succeeded,
     }
     yield LogEntry(LogType.INFO, f"Claude Code ended at turn {totals['turns']}.", totals)
+
+
+def _usage(model: str, used: Any) -> Usage:
+    read, written = count(used, "cacheReadInputTokens"), count(used, "cacheCreationInputTokens")
+    cost = dig(used, "costUSD")
+    return Usage(
+        model=model,
+        input_tokens=count(used, "inputTokens") + read + written,
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        output_tokens=count(used, "outputTokens"),
+        cost_usd=Decimal(str(cost)) if isinstance(cost, float) and 0 < cost < 1e6 else None,
+    )

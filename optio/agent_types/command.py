@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterable
 
+from optio.agent_types import mcp
 from optio.agent_types.base import AgentType, Briefing, Launch
-from optio.domain.agents import LogEntry, LogType, Report
+from optio.domain.agents import LogEntry, LogType, Provider, Report
 from optio.domain.turns import SUCCEEDED, Outcome, curable, incurable
 
 
@@ -13,10 +14,11 @@ class Command(AgentType):
         mcp_config = f"{briefing.home}/mcp.json"
         env = {
             "OPTIO_MCP_CONFIG": mcp_config,
-            "ANTHROPIC_BASE_URL": f"{briefing.gateway_url}/models/anthropic",
-            "ANTHROPIC_API_KEY": briefing.token,
-        }
-        files = {mcp_config: json.dumps({"mcpServers": briefing.mcp_servers})}
+            "ANTHROPIC_BASE_URL": briefing.url_of(Provider.ANTHROPIC),
+            "OPENAI_BASE_URL": briefing.url_of(Provider.OPENAI),
+            "GOOGLE_GEMINI_BASE_URL": briefing.url_of(Provider.GEMINI),
+        } | {provider.key_name: briefing.token for provider in Provider}
+        files = {mcp_config: json.dumps({"mcpServers": mcp.plain(briefing)})}
         return Launch(["sh", "-c", briefing.recipe.command or ""], env, files, merge_stderr=True)
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:

@@ -10,7 +10,17 @@ from optio.domain.errors import Invalid
 
 GLOBAL, USER = "global", "user"
 
-KEPT_BY_THE_GATEWAY = {*(platform.token_name for platform in GitPlatform), "ANTHROPIC_API_KEY"}
+CLAUDE_TOKEN, COPILOT_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN", "COPILOT_GITHUB_TOKEN"
+"""The gateway cannot route these, so each goes to its own CLI, and to nothing else."""
+
+KEPT_BY_THE_GATEWAY = {
+    *(platform.token_name for platform in GitPlatform),
+    *("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", CLAUDE_TOKEN, COPILOT_TOKEN),
+}
+
+
+def rejected(by: str, name: str) -> str:
+    return f"{by} rejected {name}. Store a new one with `optio secret set {name}`, then retry."
 
 
 def _name(text: str) -> str:
@@ -31,6 +41,8 @@ def _scope(text: str) -> str:
 
 
 def _for_an_agent(name: str) -> str:
+    if name in (CLAUDE_TOKEN, COPILOT_TOKEN):
+        raise Invalid(f"{name} goes to its own CLI without being named. Leave it out.")
     if name in KEPT_BY_THE_GATEWAY:
         raise Invalid(f"{name} is never given to an agent. The gateway uses it on the agent's behalf.")
     return name

@@ -6,10 +6,12 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from optio.db.database import Unavailable
-from optio.domain.errors import Curable, Forbidden, Incurable, OptioError, Unauthenticated
+from optio.domain.agents import Provider
+from optio.domain.errors import Curable, Forbidden, Incurable, NotFound, OptioError, Unauthenticated
 from optio.gateway.git import GitRoutes
 from optio.gateway.mcp import McpRoutes
 from optio.gateway.models import ModelRoutes
+from optio.gateway.providers import error_body
 from optio.gateway.upstream import MAX_REQUEST_BYTES, Upstream
 from optio.services.engine import Engine
 from optio.services.passes import Pass, Passes
@@ -17,20 +19,21 @@ from optio.services.passes import Pass, Passes
 Route = Callable[[web.Request, Pass], Awaitable[web.StreamResponse]]
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-_STATUS = {Unauthenticated: 401, Forbidden: 403, Incurable: 403, Curable: 503}
+_STATUS = {Unauthenticated: 401, Forbidden: 403, Incurable: 403, NotFound: 404, Curable: 503}
 
 
 def create_gateway(engine: Engine) -> web.Application:
     git = GitRoutes(engine.core.hosts, engine.pushes)
-    models = ModelRoutes(engine.passes, engine.core.settings)
     upstream = Upstream()
+    models = ModelRoutes(engine.passes, upstream, engine.core.settings)
     mcp = McpRoutes(engine.passes, upstream)
     routes: list[tuple[str, str, Route]] = [
         ("GET", "/git/{repo:.+}.git/info/refs", git.advertise),
         ("POST", "/git/{repo:.+}.git/git-upload-pack", git.upload_pack),
         ("POST", "/git/{repo:.+}.git/git-receive-pack", git.receive_pack),
-        ("POST", "/models/anthropic/{route:v1/messages(/count_tokens)?}", models.forward),
+        ("*", f"/models/{{provider:{'|'.join(Provider)}}}/{{route:.*}}", models.forward),
         *((method, "/mcp/{name}", mcp.forward) for method in ("GET", "POST", "DELETE")),
+        ("POST", "/mcp/{name}/{failure}", mcp.note_failure),
     ]
     app = web.Application(client_max_size=MAX_REQUEST_BYTES)
     for method, path, route in routes:
@@ -42,23 +45,32 @@ def create_gateway(engine: Engine) -> web.Application:
 
 def _guarded(passes: Passes, route: Route) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
-        token = request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix(
-            "Bearer "
-        )
         try:
-            holder = await passes.admit(token)
+            holder = await passes.admit(_token(request))
             guard = asyncio.create_task(_drop_when_revoked(passes, holder, request))
             try:
                 return await route(request, holder)
             finally:
                 guard.cancel()
         except Unavailable:
-            return web.Response(status=503, text="Optio's database is unavailable.")
+            return _refusal(request, 503, "Optio's database is unavailable.")
         except OptioError as error:
             status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
-            return web.Response(status=status, text=str(error))
+            return _refusal(request, status, str(error))
 
     return handle
+
+
+def _token(request: web.Request) -> str:
+    sent = (request.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "authorization"))
+    return next(filter(None, sent), "").removeprefix("Bearer ")
+
+
+def _refusal(request: web.Request, status: int, message: str) -> web.Response:
+    """In the form that the caller shows to its user."""
+    if provider := request.match_info.get("provider"):
+        return web.json_response(error_body(provider, status, message), status=status)
+    return web.Response(status=status, text=message)
 
 
 async def _drop_when_revoked(passes: Passes, holder: Pass, request: web.Request) -> None:

@@ -6,11 +6,16 @@ from aiohttp import web
 from optio.domain.errors import Curable, Incurable, NotFound
 from optio.domain.mcp import HttpServer, filled, not_connected, secrets_of
 from optio.domain.turns import incurable
-from optio.gateway.upstream import Upstream, only
+from optio.gateway.upstream import Upstream, only, relay
 from optio.services.passes import Pass, Passes
 
 _SENT_ON = ("mcp-", "content-type", "accept", "last-event-id", "user-agent")
 _SENT_BACK = ("mcp-", "content-type", "retry-after")
+_STDIO_FAILURES = {
+    "unrunnable": "its command cannot be run in the sandbox",
+    "exited": "it exited before it answered",
+    "silent": "it did not answer in time",
+}
 
 
 class McpRoutes:
@@ -34,11 +39,15 @@ class McpRoutes:
             is_refused = method == "server/discover" and answer.status in (401, 403)
             if is_refused or (method == "initialize" and answer.status >= 300):
                 await self._passes.stop(holder, incurable(not_connected(name, f"HTTP {answer.status}")))
-            response = web.StreamResponse(status=answer.status, headers=only(_SENT_BACK, answer.headers))
-            await response.prepare(request)
-            async for piece in answer.content.iter_any():
-                await response.write(piece)
-            return response
+            return await relay(request, answer, _SENT_BACK)
+
+    async def note_failure(self, request: web.Request, holder: Pass) -> web.StreamResponse:
+        """Of a stdio server, as `agent_types/stdio_server.py` reports it."""
+        name, cause = request.match_info["name"], _STDIO_FAILURES.get(request.match_info["failure"])
+        if name not in holder.turn.recipe.mcp_servers or not cause:
+            raise NotFound(f"This task has no MCP server named {name}.")
+        await self._passes.stop(holder, incurable(not_connected(name, cause)))
+        return web.Response(status=204)
 
     async def _credentials(self, holder: Pass, server: HttpServer) -> dict[str, str]:
         headers = filled(server.headers, await self._passes.secrets(holder, secrets_of(server)))

@@ -1,131 +1,173 @@
-"""Anthropic's Messages API: adds the real key, streams the call through, and charges what it used."""
+"""Model calls: adds the real key, streams the call through, and charges what it used."""
 
 import asyncio
-from functools import cached_property
-from typing import Any
+import random
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlencode
 
 import aiohttp
-import orjson
 from aiohttp import web
 
-from optio.domain.errors import Curable
+from optio.agent_types import AGENT_TYPES
+from optio.domain.agents import Provider
+from optio.domain.errors import Curable, Forbidden, Incurable, NotFound
+from optio.domain.secrets import rejected
+from optio.domain.text import Redactor, cut
 from optio.domain.turns import incurable
-from optio.services.passes import Pass, Passes, Usage
+from optio.gateway import providers
+from optio.gateway.meters import Meter
+from optio.gateway.upstream import Upstream, only, relay
+from optio.services.passes import Pass, Passes
 from optio.settings import Settings
 
-MAX_REQUEST_BYTES = 64 << 20
+_SENT_ON = ("content-type", "accept", "user-agent", "x-stainless-")
+_SENT_BACK = (
+    "anthropic-ratelimit-",
+    "content-type",
+    "request-id",
+    "x-request-id",
+    "retry-after",
+    "x-should-",
+)
+_BUSY = (429, 529)
+_PATIENCE_S = 3600
+_LONGEST_PAUSE_S = 60
 
-_KEY_NAME = "ANTHROPIC_API_KEY"
-_SENT_ON = ("anthropic-", "content-type", "accept", "user-agent", "x-app", "x-stainless-")
-_SENT_BACK = ("anthropic-ratelimit-", "content-type", "request-id", "retry-after", "x-should-retry")
+
+@dataclass
+class _Call:
+    holder: Pass
+    provider: Provider
+    key: str
+    url: str
+    headers: dict[str, str]
+    body: bytes
+    meter: Meter | None
+    is_owed: bool = False
+    """The provider may be at work on it, and it has not been charged."""
 
 
 class ModelRoutes:
-    def __init__(self, passes: Passes, settings: Settings) -> None:
-        self._passes, self._url = passes, settings.anthropic_url
-
-    @cached_property
-    def _http(self) -> aiohttp.ClientSession:
-        timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=900)
-        connector = aiohttp.TCPConnector(limit=0)
-        return aiohttp.ClientSession(
-            timeout=timeout, connector=connector, cookie_jar=aiohttp.DummyCookieJar(), trust_env=True
-        )
+    def __init__(self, passes: Passes, upstream: Upstream, settings: Settings) -> None:
+        self._passes, self._upstream = passes, upstream
+        self._urls = {
+            Provider.ANTHROPIC: settings.anthropic_url,
+            Provider.OPENAI: settings.openai_url,
+            Provider.GEMINI: settings.gemini_url,
+        }
+        self._charging: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
-        await self._http.close()
+        if self._charging:
+            await asyncio.wait(self._charging, timeout=10)
 
     async def forward(self, request: web.Request, holder: Pass) -> web.StreamResponse:
-        body = await request.read()
-        headers = _only(_SENT_ON, request.headers) | {
-            "x-api-key": await self._passes.model_key(holder, _KEY_NAME)
-        }
-        headers.pop("accept-encoding", None)
-        url = f"{self._url}/{request.match_info['route']}"
         try:
-            upstream = await self._http.post(
-                url, params=request.query, data=body, headers=headers, allow_redirects=False
-            )
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise Curable(f"Optio could not reach {self._url}: {error}") from error
-        async with upstream:
-            if upstream.status == 401:
-                advice = (
-                    f"Anthropic rejected {_KEY_NAME}. Store a new one with `optio secret set {_KEY_NAME}`."
-                )
-                await self._passes.stop(holder, incurable(advice))
-            return await self._relay(request, upstream, holder)
+            return await self._forward(request, await self._prepare(request, holder))
+        except Incurable as error:
+            await self._passes.stop(holder, incurable(str(error)))
+            raise
 
-    async def _relay(
-        self, request: web.Request, upstream: aiohttp.ClientResponse, holder: Pass
-    ) -> web.StreamResponse:
-        response = web.StreamResponse(status=upstream.status, headers=_only(_SENT_BACK, upstream.headers))
-        await response.prepare(request)
-        meter = Meter()
+    async def _prepare(self, request: web.Request, holder: Pass) -> _Call:
+        provider, route = Provider(request.match_info["provider"]), request.match_info["route"]
+        api, recipe = providers.APIS[provider], holder.turn.recipe
+        if not AGENT_TYPES[recipe.agent_type].may_call(recipe, provider):
+            raise Forbidden(f"This task's agent does not use {api.label}.")
+        matches = (re.fullmatch(pattern, route) for pattern in api.routes)
+        if request.method != "POST" or not (found := next(filter(None, matches), None)):
+            raise NotFound("Optio forwards only the routes that call a model.")
+        await self._passes.require_budget(holder)
+        key = (await self._passes.secrets(holder, [provider.key_name]))[provider.key_name]
+        if not key.isprintable():
+            raise Incurable(f"{provider.key_name} holds a line break. Store it again, then retry.")
+        query = urlencode({name: request.query[name] for name in ("alt", "beta") if name in request.query})
+        url = f"{self._urls[provider]}/{route}?{query}".removesuffix("?")
+        headers = only(_SENT_ON + api.own_headers, request.headers) | {api.key_header: api.key_prefix + key}
+        kind = api.routes[found.re.pattern]
+        body = providers.metered(kind, await request.read())
+        meter = kind(url, body, found.groupdict().get("model")) if kind else None
+        return _Call(holder, provider, key, url, headers, body, meter)
 
-        async def charge() -> None:
-            if usage := meter.take():
-                await asyncio.shield(self._passes.charge(holder, usage))
-
+    async def _forward(self, request: web.Request, call: _Call) -> web.StreamResponse:
+        give_up_at, back_off_s = time.monotonic() + _PATIENCE_S, 0.5
         try:
-            if upstream.content_type != "text/event-stream":
-                meter.read_whole(whole := await upstream.read())
-                await charge()
-                await response.write(whole)
-            async for piece in upstream.content.iter_any():
-                if meter.read_stream(piece):
-                    await charge()  # before the agent sees the end, so that its next call meets the new total
-                await response.write(piece)
+            while True:
+                async with await self._send(call) as answer:
+                    if answer.status < 300:
+                        return await self._stream(request, answer, call)
+                    refusal = await _read_refusal(answer, call)
+                if answer.status not in _BUSY or time.monotonic() > give_up_at:
+                    headers = only(_SENT_BACK, answer.headers)
+                    return web.Response(status=answer.status, headers=headers, text=refusal)
+                await asyncio.sleep(max(_retry_after(answer.headers), back_off_s * random.uniform(1, 1.5)))
+                back_off_s = min(back_off_s * 2, _LONGEST_PAUSE_S)
         finally:
-            await charge()
-        return response
+            await self._charge(call)
 
-
-def _only(prefixes: tuple[str, ...], headers: Any) -> dict[str, str]:
-    return {name.lower(): value for name, value in headers.items() if name.lower().startswith(prefixes)}
-
-
-class Meter:
-    """Reads the provider's own usage figures out of an answer."""
-
-    def __init__(self) -> None:
-        self._unfinished = b""
-        self._message: dict[str, Any] | None = None
-
-    def read_whole(self, body: bytes) -> None:
-        self._read_event(b'{"type": "message_start", "message": %s}' % body)
-
-    def read_stream(self, piece: bytes) -> bool:
-        """Returns whether the figures are final."""
-        *lines, self._unfinished = (self._unfinished + piece).split(b"\n")
-        events = [line[5:] for line in lines if line.startswith(b"data:") and b'"message_' in line]
-        return [self._read_event(event) for event in events].count(True) > 0
-
-    def _read_event(self, data: bytes) -> bool:
+    async def _send(self, call: _Call) -> aiohttp.ClientResponse:
+        call.is_owed = True  # even if the agent hangs up before the first byte
         try:
-            event = orjson.loads(data)
-        except ValueError:
-            return False
-        match event:
-            case {"type": "message_start", "message": {"model": str(), "usage": dict()} as message}:
-                self._message = message
-            case {"type": "message_delta", "usage": dict(totals)} if self._message:
-                self._message["usage"] |= {name: count for name, count in totals.items() if count is not None}
-            case {"type": "message_stop"}:
-                return True
-        return False
+            answer = await self._upstream.send("POST", call.url, call.headers, call.body)
+        except Curable:
+            call.is_owed = False
+            raise
+        call.is_owed = answer.status < 300
+        return answer
 
-    def take(self) -> Usage | None:
-        import genai_prices  # its table of prices is large, and an idle worker has no use for it
+    async def _stream(
+        self, request: web.Request, answer: aiohttp.ClientResponse, call: _Call
+    ) -> web.StreamResponse:
+        if not (meter := call.meter):
+            return await relay(request, answer, _SENT_BACK)
+        meter.is_stream = answer.content_type == "text/event-stream"
 
-        message, self._message = self._message, None
-        if not message:
-            return None
-        extracted = genai_prices.extract_usage(message, provider_id="anthropic")
-        try:
-            cost = extracted.calc_price().total_price
-        except (LookupError, ValueError):
-            cost = None
-        used = extracted.usage
-        counts = (used.input_tokens, used.cache_read_tokens, used.cache_write_tokens, used.output_tokens)
-        return Usage(message["model"], *(int(count or 0) for count in counts), cost)
+        async def watch(piece: bytes) -> None:
+            if piece:
+                meter.read(piece)
+            else:
+                meter.read_end()
+            if meter.is_whole:
+                await self._charge(
+                    call
+                )  # before the agent sees the end, so its next call meets the new total
+
+        return await relay(request, answer, _SENT_BACK, watch)
+
+    async def _charge(self, call: _Call) -> None:
+        """Goes on even if the request is dropped."""
+
+        async def charge(meter: Meter) -> None:
+            await self._passes.charge(call.holder, await asyncio.to_thread(meter.usage))
+
+        if call.is_owed and call.meter:
+            call.is_owed = False
+            self._charging.add(task := asyncio.create_task(charge(call.meter)))
+            task.add_done_callback(self._charging.discard)
+            await asyncio.shield(task)
+
+
+async def _read_refusal(answer: aiohttp.ClientResponse, call: _Call) -> str:
+    """Raises if no later call can fare better."""
+    body = b""
+    with suppress(aiohttp.ClientError, TimeoutError):
+        body = await answer.read()
+    label, key_name, redact = (
+        providers.APIS[call.provider].label,
+        call.provider.key_name,
+        Redactor([call.key]),
+    )
+    if providers.rejects_key(answer.status, body):
+        raise Incurable(rejected(label, key_name))
+    if providers.is_out_of_quota(answer.status, body):
+        reason = cut(redact(providers.error_message(body)), 500)
+        raise Incurable(f"{label} allows no such call on {key_name}: {reason}")
+    return redact(body.decode(errors="replace"))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    seconds = re.fullmatch(r"\d{1,9}(\.\d+)?", headers.get("retry-after", ""))
+    return min(float(seconds[0]), _PATIENCE_S) if seconds else 0

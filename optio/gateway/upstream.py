@@ -1,9 +1,10 @@
 """Calling the outside on an agent's behalf."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 
 import aiohttp
+from aiohttp import web
 
 from optio.domain.errors import Curable
 
@@ -33,6 +34,29 @@ class Upstream:
 
     async def close(self) -> None:
         await self._http.close()
+
+
+async def relay(
+    request: web.Request,
+    answer: aiohttp.ClientResponse,
+    headers: tuple[str, ...],
+    watch: Callable[[bytes], Awaitable[None]] | None = None,
+) -> web.StreamResponse:
+    """Pass on each piece as it comes. `watch` sees it first, and an empty one at the end."""
+    response = web.StreamResponse(status=answer.status, headers=only(headers, answer.headers))
+    try:
+        await response.prepare(request)
+        while True:
+            piece = await answer.content.readany()
+            if watch:
+                await watch(piece)
+            if not piece:
+                break
+            await response.write(piece)
+    except (aiohttp.ClientError, ConnectionError, TimeoutError):
+        if request.transport:
+            request.transport.close()  # so that a cut answer does not look whole
+    return response
 
 
 def only(prefixes: tuple[str, ...], headers: Mapping[str, str]) -> dict[str, str]:

@@ -1,40 +1,46 @@
-"""What the gateway may do for a turn's token."""
+"""What the gateway may do for a turn's token. A database outage is waited out."""
 
-from collections.abc import Collection
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from decimal import Decimal
-from uuid import UUID
+from types import SimpleNamespace
+from typing import TypeVar, cast
+from uuid import UUID, uuid4
 
-from sqlalchemy import case, func, insert, update
+from sqlalchemy import bindparam, select
 
 from optio.db import feed, turns
-from optio.db.database import Database
-from optio.db.tables import Run, Spend, Turn
+from optio.db.database import Database, Transaction, Unavailable
+from optio.db.tables import Run, Turn
 from optio.domain.errors import Forbidden, Unauthenticated
 from optio.domain.runs import Attention
 from optio.domain.turns import Outcome, held
+from optio.domain.usage import Usage
 from optio.domain.values import dollars
+from optio.services import ledger
 from optio.services.secrets import Reach, Secrets, missing
-from optio.services.turns import load_live
 from optio.services.vault import Vault
 
+T = TypeVar("T")
+
 _RECHECK_S = 10
+_OUTAGE_PAUSE_S = 0.25
+
+# One statement, without the columns that may be large, because every model call waits for it.
+_OF_TURN = [column for column in Turn.__table__.c if column.key != "report"]
+_OF_RUN = [column for column in Run.__table__.c if column.key not in ("prompt", "feedback")]
+_LIVE = select(*_OF_TURN, *_OF_RUN).where(
+    Turn.id == bindparam("id"), Run.id == Turn.run_id, turns.IS_LIVE, Turn.stopped.is_(None)
+)
 
 
 @dataclass(frozen=True)
 class Pass:
     turn: Turn
+    """Without its report."""
     run: Run
-
-
-@dataclass(frozen=True)
-class Usage:
-    model: str
-    input_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    output_tokens: int
-    cost_usd: Decimal | None
+    """Without its prompt and feedback."""
 
 
 class Passes:
@@ -60,51 +66,54 @@ class Passes:
             while await self._find(holder.turn.id):
                 await listener.wait(_RECHECK_S)
 
-    async def _find(self, turn_id: UUID) -> Pass | None:
-        live = await load_live(self._db, turn_id)
-        return Pass(*live) if live and not live[0].stopped else None
+    async def secrets(self, holder: Pass, names: Collection[str]) -> dict[str, str]:
+        """As they were when the turn started, or else as they are."""
+        sealed = holder.turn.sealed_secrets
+        known: dict[str, str] = json.loads(self._vault.open(sealed, holder.turn.id)) if sealed else {}
+        if others := set(names) - set(known):
+            known |= await self._ask(lambda tx: self._secrets.values(tx, Reach.of(holder.run), others))
+        for name in others - set(known):
+            raise missing(name)
+        return {name: known[name] for name in names}
 
-    async def model_key(self, holder: Pass, name: str) -> str:
-        """The key for one more model call, unless the budget is spent."""
-        run = holder.run
-        if run.budget_usd and run.cost_usd is not None and run.cost_usd >= run.budget_usd:
-            message = (
-                f"The task has spent its budget of ${dollars(run.budget_usd)}. Resume it with a larger one."
-            )
+    async def require_budget(self, holder: Pass) -> None:
+        if not (budget := holder.run.budget_usd):
+            return
+        message = f"The task has spent its budget of ${dollars(budget)}. Resume it with a larger one."
+        spent = holder.run.cost_usd or 0
+        if ledger.has_unknown_price(holder.run):
+            spent = await self._ask(lambda tx: ledger.counted(tx, holder.run))
+            message += " A model with no known price is counted at the price of the largest models."
+        if spent >= budget:
             await self.stop(holder, held(Attention.OVER_BUDGET, message))
             raise Forbidden(message)
-        async with self._db.autocommit() as tx:
-            return await self._secrets.value(tx, Reach.of(run), name)
-
-    async def secrets(self, holder: Pass, names: Collection[str]) -> dict[str, str]:
-        async with self._db.autocommit() as tx:
-            found = await self._secrets.values(tx, Reach.of(holder.run), names)
-        for name in set(names) - set(found):
-            raise missing(name)
-        return found
 
     async def stop(self, holder: Pass, why: Outcome) -> None:
-        async with self._db.autocommit() as tx:
-            await turns.stop(tx, holder.turn.id, why)
+        await self._ask(lambda tx: turns.stop(tx, holder.turn.id, why))
 
     async def charge(self, holder: Pass, usage: Usage) -> None:
-        run = holder.run
-        spender = {"workspace_id": run.workspace_id, "repo_url": run.repo_url, "agent_type": run.agent_type}
-        totals = (
-            update(Run)
-            .where(Run.id == run.id)
-            .values(
-                # One unknown price makes the total unknown.
-                cost_usd=case((Run.input_tokens.is_(None), 0), else_=Run.cost_usd) + usage.cost_usd
-                if usage.cost_usd is not None
-                else None,
-                input_tokens=func.coalesce(Run.input_tokens, 0) + usage.input_tokens,
-                output_tokens=func.coalesce(Run.output_tokens, 0) + usage.output_tokens,
-                model_used=usage.model,
-            )
-        )
-        async with self._db.transaction() as tx:
-            await tx.execute(totals)
-            await tx.execute(
-                insert(Spend), vars(usage) | spender | {"run_id": run.id, "turn_id": holder.turn.id}
-            )
+        call_id = uuid4()
+        await _patiently(lambda: ledger.charge(self._db, call_id, holder.turn, holder.run, usage))
+
+    async def _find(self, turn_id: UUID) -> Pass | None:
+        if not (row := (await self._ask(lambda tx: tx.execute(_LIVE, {"id": turn_id}))).first()):
+            return None
+        values = iter(row)
+        turn = SimpleNamespace(**{column.key: next(values) for column in _OF_TURN})
+        run = SimpleNamespace(**{column.key: next(values) for column in _OF_RUN})
+        return Pass(cast(Turn, turn), cast(Run, run))
+
+    async def _ask(self, question: Callable[[Transaction], Awaitable[T]]) -> T:
+        async def once() -> T:
+            async with self._db.autocommit() as tx:
+                return await question(tx)
+
+        return await _patiently(once)
+
+
+async def _patiently(work: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await work()
+        except Unavailable:
+            await asyncio.sleep(_OUTAGE_PAUSE_S)
