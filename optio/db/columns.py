@@ -56,5 +56,5 @@ class Stored(TypeDecorator[BaseModel]):
 class TransactionId(UserDefinedType[str]):
     cache_ok = True
 
-    def get_col_spec(self) -> str:
+    def get_col_spec(self, **_: Any) -> str:
         return "xid8"

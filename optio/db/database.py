@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import orjson
 import psycopg
 from sqlalchemy import CursorResult, Executable, func, select
-from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 from sqlalchemy.sql.selectable import TypedReturnsRows
 
@@ -96,14 +96,6 @@ class Database:
             await tx.connection.execution_options(isolation_level="READ COMMITTED")
             async with tx.connection.begin():
                 yield tx
-
-    async def is_up(self) -> bool:
-        try:
-            async with self.autocommit() as tx:
-                await tx.execute(select(1))
-        except DBAPIError:
-            return False
-        return True
 
     async def close(self) -> None:
         await self._engine.dispose()

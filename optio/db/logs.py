@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from uuid import UUID
 
 import orjson
-from sqlalchemy import Select, bindparam, delete, func, select, text, update
+from sqlalchemy import Select, delete, func, select, text, update
 
 from optio.db import feed
 from optio.db.database import Transaction
@@ -51,18 +51,6 @@ def of_run(run_id: UUID, search: str | None = None, log_type: str | None = None)
     if search:
         entries = entries.where(Log.content.icontains(search, autoescape=True))
     return entries.where(Log.log_type == log_type) if log_type else entries
-
-
-_AFTER = (
-    select(Log)
-    .where(Log.run_id == bindparam("run_id"), Log.seq > bindparam("seq"))
-    .order_by(Log.seq)
-    .limit(bindparam("limit"))
-)
-
-
-async def after(tx: Transaction, run_id: UUID, seq: int, limit: int) -> list[Log]:
-    return await tx.all(_AFTER, run_id=run_id, seq=seq, limit=limit)
 
 
 async def last(tx: Transaction, run_id: UUID) -> Log | None:

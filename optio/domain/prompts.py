@@ -10,8 +10,8 @@ TASK_FILE = ".optio/task.md"
 CARRY_ON = "Carry on with the task from where you stopped."
 
 WRAPPER = """\
-You are working alone on {{REPO_NAME}}, in a checkout of the branch {{BRANCH_NAME}}. Nobody can answer questions.
-Your task is below, and in {{TASK_FILE}}.
+You are working alone on {{REPO_NAME}}, in a checkout of the branch {{BRANCH_NAME}}.
+Nobody can answer questions. Your task is below, and in {{TASK_FILE}}.
 
 1. Read the repo's own instructions and the code around the task.
 2. Write a test that shows the problem, where the repo has tests. Then make the change.

@@ -12,6 +12,7 @@ from optio.domain.addresses import branch_name, repo_url
 from optio.domain.errors import Invalid
 
 MAX_PROMPT = 500_000
+MAX_DEPTH = 32
 
 
 class Record(BaseModel):
@@ -43,6 +44,7 @@ def instant(time: datetime) -> str:
 
 
 Instant = Annotated[datetime, PlainSerializer(instant, return_type=str, when_used="json")]
+Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Name = Annotated[str, Field(max_length=500), AfterValidator(_not_blank), AfterValidator(str.strip)]
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT), AfterValidator(_not_blank)]
@@ -65,3 +67,22 @@ ShellScript = Annotated[
 def patched(record: RecordT, patch: Mapping[str, Any]) -> RecordT:
     """A copy with the given fields replaced whole, checked like a new record."""
     return record.model_validate(record.model_dump(exclude_defaults=True) | dict(patch))
+
+
+def storable(value: Any, depth: int = MAX_DEPTH) -> Any:
+    """The same JSON value, if PostgreSQL can hold it."""
+    if isinstance(value, str) and "\0" in value:
+        raise Invalid("Text may not hold the NUL character.")
+    if isinstance(value, dict | list):
+        if not depth:
+            raise Invalid(f"JSON may nest {MAX_DEPTH} deep at most.")
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            storable(item, depth - 1)
+    return value
+
+
+def explain(problem: Mapping[str, Any]) -> str:
+    """One of pydantic's errors, with the field's name and without its value, which may be a secret."""
+    field = ".".join(str(part) for part in problem["loc"] if part not in ("body", "query", "path", "header"))
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{field}: {message}" if field else str(message)

@@ -50,7 +50,7 @@ async def authenticate(
     found = (await tx.execute(_CALLER, {"digest": digest(token), "workspace_id": workspace_id})).first()
     if found and found.purpose == Purpose.SOCKET:
         ticket = delete(ApiKey).where(ApiKey.id == found.id).returning(ApiKey.id)
-        found = found if for_socket and await tx.value(ticket) else None
+        found = found if for_socket and await tx.value(ticket) is not None else None
     if not found:
         raise Unauthenticated("That token is unknown, expired or revoked.")
     if not found.last_used_at or datetime.now(UTC) - found.last_used_at > _LAST_USE_PRECISION:

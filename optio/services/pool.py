@@ -4,10 +4,10 @@ import asyncio
 from datetime import timedelta
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, true, update
+from sqlalchemy import ColumnElement, bindparam, delete, exists, func, insert, select, true, update
 
 from optio.db import feed
-from optio.db.database import Database, Lock
+from optio.db.database import Database, Lock, Transaction
 from optio.db.tables import Sandbox, Turn
 from optio.db.turns import IS_LIVE
 from optio.sandboxes.base import Runner, Sandboxes, SandboxLost
@@ -15,6 +15,10 @@ from optio.settings import Settings
 
 _IS_EMPTY = ~select(Turn.id).where(Turn.sandbox_id == Sandbox.id, IS_LIVE).exists()
 _BY_ID = select(Sandbox).where(Sandbox.id == bindparam("id"))
+
+
+async def has_ready_sandbox(tx: Transaction) -> bool:
+    return bool(await tx.value(select(exists().where(Sandbox.ready_at.is_not(None), ~Sandbox.retired))))
 
 
 class Pool:
@@ -66,8 +70,10 @@ class Pool:
         async with self._db.transaction() as tx:
             await tx.lock(Lock.ADMISSION)
             await tx.execute(update(Sandbox).where(is_unwanted, _IS_EMPTY).values(retired=True))
-            known = dict((await tx.execute(select(Sandbox.id, Sandbox.retired & _IS_EMPTY))).tuples().all())
-        doomed = (existing - known.keys()) | {sandbox_id for sandbox_id, is_over in known.items() if is_over}
+            known = (await tx.execute(select(Sandbox.id, Sandbox.retired & _IS_EMPTY))).all()
+        doomed = (existing - {row[0] for row in known}) | {
+            sandbox_id for sandbox_id, is_over in known if is_over
+        }
         if doomed:
             await asyncio.gather(*map(self.sandboxes.destroy, doomed))
             async with self._db.autocommit() as tx:

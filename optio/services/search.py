@@ -3,10 +3,10 @@
 import base64
 from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 from sqlalchemy import ColumnElement, false, func, select, tuple_
 
 from optio.db import queue, turns
@@ -15,11 +15,10 @@ from optio.db.tables import Run, Turn
 from optio.domain.access import Caller
 from optio.domain.errors import Invalid
 from optio.domain.runs import Kind, State
-from optio.domain.values import AnyCase, Record, RepoUrl
+from optio.domain.values import AnyCase, Moment, Record, RepoUrl
 from optio.services import repos
 from optio.settings import Settings
 
-Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 Amount = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)]
 NEWEST_FIRST = (Run.created_at.desc(), Run.id.desc())
 
@@ -52,7 +51,11 @@ class Filters(Record):
             found.append(Run.id.between(UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))))
         if self.task_type not in (None, "coding"):
             found.append(false())
-        equal = [(Run.state, self.state), (Run.repo_url, self.repo_url), (Run.agent_type, self.agent_type)]
+        equal: list[tuple[Any, Any]] = [
+            (Run.state, self.state),
+            (Run.repo_url, self.repo_url),
+            (Run.agent_type, self.agent_type),
+        ]
         equal += [(Run.created_by, self.author)]
         at_least = [(Run.cost_usd, self.cost_min), (Run.created_at, self.created_after or self.since)]
         at_most = [(Run.cost_usd, self.cost_max), (Run.created_at, self.created_before)]

@@ -1,7 +1,10 @@
 """Live views: a run's log and events, and a workspace's events."""
 
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncGenerator, AsyncIterator
 from uuid import UUID
+
+from sqlalchemy import Select
 
 from optio.db import events, feed, logs, runs
 from optio.db.database import Database
@@ -15,8 +18,9 @@ _RECHECK_S = 30
 
 async def of_run(
     db: Database, run_id: UUID, after: int | None
-) -> AsyncIterator[tuple[Log | Event | Run, bool]]:
+) -> AsyncGenerator[tuple[Log | Event | Run, bool]]:
     """Each item with whether it is replayed: the log so far, the run as it stands, then whatever happens."""
+    entries = logs.of_run(run_id)
     log_hint, event_hint = feed.about("log", run_id), feed.about("events", run_id)
     with db.feed.listen(log_hint, event_hint) as listener:
         async with db.transaction() as tx:
@@ -25,9 +29,10 @@ async def of_run(
             if after is None:
                 last = await logs.last(tx, run_id)
                 after = last.seq - REPLAYED_ENTRIES if last else 0
-        async for entry in entries_after(db, run_id, after):
-            yield entry, True
-            after = entry.seq
+        async for page in log_pages(db, entries, after):
+            for entry in page:
+                yield entry, True
+            after = page[-1].seq
         yield run, True
         while True:
             news: list[Event] = []
@@ -36,28 +41,31 @@ async def of_run(
                 async with db.autocommit() as tx:
                     news = await events.of_run(tx, run_id, event_seq)
                 event_seq = news[-1].seq if news else event_seq
-            async for entry in entries_after(db, run_id, after):
-                while news and news[0].created_at <= entry.timestamp:
-                    yield news.pop(0), False
-                yield entry, False
-                after = entry.seq
+            async for page in log_pages(db, entries, after):
+                for entry in page:
+                    while news and news[0].created_at <= entry.timestamp:
+                        yield news.pop(0), False
+                    yield entry, False
+                after = page[-1].seq
             for event in news:
                 yield event, False
 
 
-async def entries_after(db: Database, run_id: UUID, seq: int) -> AsyncIterator[Log]:
+async def log_pages(
+    db: Database, entries: Select[Log], after: int = 0, offset: int = 0, limit: int = sys.maxsize
+) -> AsyncIterator[list[Log]]:
     """Page by page, so that a slow reader holds neither memory nor a connection."""
-    while True:
+    while limit > 0:
         async with db.autocommit() as tx:
-            page = await logs.after(tx, run_id, seq, _PAGE)
-        for entry in page:
-            yield entry
+            page = await tx.all(entries.where(Log.seq > after).offset(offset).limit(min(limit, _PAGE)))
+        if page:
+            yield page
         if len(page) < _PAGE:
             return
-        seq = page[-1].seq
+        after, offset, limit = page[-1].seq, 0, limit - _PAGE
 
 
-async def of_workspace(db: Database, workspace_id: UUID) -> AsyncIterator[tuple[Event, bool]]:
+async def of_workspace(db: Database, workspace_id: UUID) -> AsyncGenerator[tuple[Event, bool]]:
     with db.feed.listen(feed.about("events", workspace_id)) as listener:
         async with db.autocommit() as tx:
             position = await events.position(tx)

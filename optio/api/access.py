@@ -1,0 +1,198 @@
+"""Signing in, API keys, members and workspaces."""
+
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Request
+from fastapi.responses import RedirectResponse
+
+from optio.api.requests import SESSION_COOKIE, Admin, Services, Viewer, identify, router
+from optio.api.views import Ok
+from optio.domain.access import Role
+from optio.domain.values import AnyCase, Instant, Moment, Name, Record
+from optio.services import keys, members
+
+routes = router("/api", "Access")
+
+RoleChoice = Annotated[Role, AnyCase]
+
+
+class Person(Record):
+    id: UUID
+    display_name: str
+    email: str | None
+    role: Role
+
+
+class User(Person):
+    provider: str
+    avatar_url: None = None
+    workspace_id: UUID
+    workspace_role: Role
+    """An owner shows here as `admin`, the highest role that the original's clients know."""
+
+
+class Me(Record):
+    user: User
+    auth_disabled: bool
+
+
+class Token(Record):
+    token: str
+
+
+class NewKey(Record):
+    name: Name = "API key"
+    expires_at: Moment | None = None
+
+
+class IssuedKey(Token):
+    token_id: UUID
+    prefix: str
+    name: str
+
+
+class Key(Record):
+    id: UUID
+    name: str
+    prefix: str
+    last_used_at: Instant | None
+    expires_at: Instant | None
+    created_at: Instant
+
+
+class Keys(Record):
+    keys: list[Key]
+
+
+class RoleChange(Record):
+    role: RoleChoice
+
+
+class NewMember(Record):
+    display_name: Name
+    email: Name | None = None
+    role: RoleChoice = Role.MEMBER
+
+
+class Invited(Token):
+    member: Person
+
+
+class Members(Record):
+    members: list[Person]
+
+
+class NewWorkspace(Record):
+    name: Name
+
+
+class Workspace(NewWorkspace):
+    id: UUID
+
+
+class OneWorkspace(Record):
+    workspace: Workspace
+
+
+class Workspaces(Record):
+    workspaces: list[Workspace]
+
+
+@routes.get("/auth/login", status_code=303)
+async def sign_in(request: Request, token: str) -> RedirectResponse:
+    """The sign-in link: keeps the token in a cookie."""
+    await identify(request, token)
+    response = RedirectResponse("/", 303)
+    response.set_cookie(
+        SESSION_COOKIE, token, httponly=True, samesite="lax", secure=request.url.scheme == "https"
+    )
+    return response
+
+
+@routes.get("/auth/me")
+async def me(core: Services, caller: Viewer) -> Me:
+    async with core.db.autocommit() as tx:
+        person = Person.model_validate(await members.get(tx, caller, caller.user_id))
+    user = User(
+        **vars(person),
+        provider="local" if core.settings.auth_disabled else "token",
+        workspace_id=caller.workspace_id,
+        workspace_role=Role.ADMIN if caller.role is Role.OWNER else caller.role,
+    )
+    return Me(user=user, auth_disabled=core.settings.auth_disabled)
+
+
+@routes.get("/auth/ws-token")
+async def socket_ticket(core: Services, caller: Viewer) -> Token:
+    """Good for one WebSocket handshake, within 30 seconds."""
+    async with core.db.autocommit() as tx:
+        return Token(token=await keys.socket_ticket(tx, caller))
+
+
+@routes.post("/auth/api-keys", status_code=201)
+async def create_key(core: Services, caller: Viewer, new: NewKey | None = None) -> IssuedKey:
+    """The token is shown only here."""
+    new, token = new or NewKey(), keys.new_token()
+    async with core.db.autocommit() as tx:
+        key = await keys.create(tx, caller, new.name, token, new.expires_at)
+    return IssuedKey(token=token, token_id=key.id, prefix=key.prefix, name=key.name)
+
+
+@routes.get("/auth/api-keys")
+async def list_keys(core: Services, caller: Viewer) -> Keys:
+    async with core.db.autocommit() as tx:
+        return Keys(keys=[Key.model_validate(key) for key in await keys.listing(tx, caller)])
+
+
+@routes.delete("/auth/api-keys/{key_id}")
+async def revoke_key(core: Services, caller: Viewer, key_id: UUID) -> Ok:
+    async with core.db.autocommit() as tx:
+        await keys.revoke(tx, caller, key_id)
+    return Ok()
+
+
+@routes.post("/members", status_code=201)
+async def add_member(core: Services, caller: Admin, new: NewMember) -> Invited:
+    """Add a person to the workspace, with a first token to hand to them."""
+    token = keys.new_token()
+    async with core.db.transaction() as tx:
+        member = await members.add(tx, caller, new.display_name, new.email, new.role)
+        await keys.create(tx, member, "First token", token)
+    return Invited(member=Person(id=member.user_id, **vars(new)), token=token)
+
+
+@routes.get("/members")
+async def list_members(core: Services, caller: Viewer) -> Members:
+    async with core.db.autocommit() as tx:
+        return Members(members=[Person.model_validate(row) for row in await members.listing(tx, caller)])
+
+
+@routes.patch("/members/{user_id}")
+async def change_role(core: Services, caller: Admin, user_id: UUID, change: RoleChange) -> Ok:
+    async with core.db.transaction() as tx:
+        await members.set_role(tx, caller, user_id, change.role)
+    return Ok()
+
+
+@routes.delete("/members/{user_id}", status_code=204)
+async def remove_member(core: Services, caller: Admin, user_id: UUID) -> None:
+    async with core.db.transaction() as tx:
+        await members.set_role(tx, caller, user_id, None)
+
+
+@routes.post("/workspaces", status_code=201)
+async def add_workspace(core: Services, caller: Admin, new: NewWorkspace) -> OneWorkspace:
+    """Its maker is its owner, and acts in it by sending its id in `X-Workspace-Id`."""
+    caller.require(Role.OWNER, "Making a workspace")
+    async with core.db.transaction() as tx:
+        workspace = await members.add_workspace(tx, caller.user_id, new.name)
+    return OneWorkspace(workspace=Workspace.model_validate(workspace))
+
+
+@routes.get("/workspaces")
+async def list_workspaces(core: Services, caller: Viewer) -> Workspaces:
+    async with core.db.autocommit() as tx:
+        return Workspaces(
+            workspaces=[Workspace.model_validate(row) for row in await members.workspaces(tx, caller)]
+        )

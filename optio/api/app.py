@@ -1,0 +1,38 @@
+"""Puts the routes together."""
+
+from fastapi import FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+
+from optio.api import access, actions, health, logs, repos, secrets, sockets, tasks
+from optio.api.errors import Problem, answer_errors
+from optio.services.core import Core
+
+_MODULES = (health, actions, tasks, logs, repos, secrets, access, sockets)
+
+
+def create_api(core: Core) -> FastAPI:
+    app: FastAPI = FastAPIOffline(  # serves the docs' scripts itself, and not from a CDN
+        title="Optio",
+        version=health.VERSION,
+        redoc_url=None,
+        responses={"4XX": {"model": Problem}},
+        generate_unique_id_function=lambda route: (
+            f"{route.endpoint.__module__.rpartition('.')[2]}_{route.name}"
+        ),
+    )
+    app.state.core = core
+    answer_errors(app)
+    if origins := core.settings.allowed_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_credentials=True,
+            allow_methods=["*"],
+            allow_headers=["*"],
+        )
+    for module in _MODULES:
+        app.include_router(module.routes)
+    app.add_route("/", lambda _: RedirectResponse("/docs"), include_in_schema=False)
+    return app

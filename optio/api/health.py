@@ -1,0 +1,39 @@
+"""Whether Optio is up."""
+
+from importlib.metadata import version
+
+from fastapi import Response
+
+from optio.api.requests import Services, router
+from optio.db.database import Unavailable
+from optio.domain.values import Record
+from optio.services import pool
+
+routes = router("/api", "Health")
+
+VERSION = version("optio")
+
+
+class Checks(Record):
+    database: bool
+    container_runtime: bool
+    """Whether a worker has a sandbox ready."""
+
+
+class Health(Record):
+    healthy: bool
+    checks: Checks
+    max_concurrent: int
+    otel_enabled: bool = False
+    version: str = VERSION
+
+
+@routes.get("/health", responses={503: {"model": Health}})
+async def health(core: Services, response: Response) -> Health:
+    """Only the database is needed to accept work, so only its absence is a 503."""
+    try:
+        async with core.db.autocommit() as tx:
+            checks = Checks(database=True, container_runtime=await pool.has_ready_sandbox(tx))
+    except Unavailable:
+        checks, response.status_code = Checks(database=False, container_runtime=False), 503
+    return Health(healthy=checks.database, checks=checks, max_concurrent=core.settings.max_concurrent)

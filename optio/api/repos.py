@@ -1,0 +1,120 @@
+"""Repos."""
+
+from typing import Annotated, Any
+from uuid import UUID
+
+from pydantic import ConfigDict, Field
+
+from optio.api.requests import Admin, Services, Viewer, router
+from optio.db.tables import Repo
+from optio.domain.addresses import GitPlatform, parse_repo
+from optio.domain.errors import Curable, Incurable, Invalid
+from optio.domain.repos import UNSUPPORTED, RepoSettings
+from optio.domain.values import AnyCase, Branch, Instant, Name, Record, RepoUrl
+from optio.services import repos
+from optio.services.secrets import Reach
+
+routes = router("/api/repos", "Repos")
+
+
+class NewRepo(RepoSettings):
+    repo_url: RepoUrl
+    git_platform: Annotated[GitPlatform, AnyCase] | None = None
+    """By default that of the host's other repos, or else `github`."""
+    full_name: Name | None = None
+    default_branch: Branch | None = None
+    """By default, the host is asked."""
+    is_private: bool | None = None
+
+
+class RepoPatch(Record):
+    """Any of a repo's settings, beside these."""
+
+    model_config = ConfigDict(extra="allow")
+    default_branch: Branch | None = None
+
+
+class RepoView(RepoSettings):
+    model_config = ConfigDict(extra="allow")
+    id: UUID
+    repo_url: str
+    full_name: str
+    git_platform: GitPlatform
+    default_branch: str
+    is_private: bool
+    workspace_id: UUID
+    created_at: Instant
+    updated_at: Instant
+
+
+class OneRepo(Record):
+    repo: RepoView
+    warning: str | None = Field(None, exclude_if=lambda warning: warning is None)
+    """Why the host could not confirm the repo."""
+
+
+class Repos(Record):
+    repos: list[RepoView]
+
+
+def _view(repo: Repo) -> RepoView:
+    own = {
+        name: getattr(repo, name) for name in RepoView.model_fields.keys() - RepoSettings.model_fields.keys()
+    }
+    return RepoView(
+        **UNSUPPORTED | vars(repo.settings) | own | {"default_branch": repo.default_branch or "main"}
+    )
+
+
+@routes.post("", status_code=201)
+async def add(core: Services, caller: Admin, new: NewRepo) -> OneRepo:
+    """Add a repo. From then on its host may be sent the platform's token."""
+    address, facts, warning = parse_repo(new.repo_url), None, None
+    async with core.db.autocommit() as tx:
+        known = await repos.known_platform(tx, caller.workspace_id, address.host_url)
+    platform = new.git_platform or known or GitPlatform.GITHUB
+    if known not in (None, platform):
+        raise Invalid(f"{address.host_url} is a {known} host, so gitPlatform cannot be {platform}.")
+    try:
+        remote = await core.hosts.open(Reach(caller.workspace_id, caller.user_id, new.repo_url), platform)
+        facts = await remote.forge.describe()
+    except (Curable, Incurable) as error:
+        warning = str(error)
+    columns: dict[str, Any] = {
+        "git_platform": platform,
+        "full_name": new.full_name or address.full_name,
+        "default_branch": new.default_branch or (facts and facts.default_branch),
+        "is_private": facts.is_private if facts else bool(new.is_private),
+    }
+    async with core.db.autocommit() as tx:
+        repo = await repos.add(tx, caller, address, RepoSettings.model_validate(new.model_dump()), **columns)
+    return OneRepo(repo=_view(repo), warning=warning)
+
+
+@routes.get("")
+async def listing(core: Services, caller: Viewer) -> Repos:
+    async with core.db.autocommit() as tx:
+        return Repos(repos=[_view(repo) for repo in await repos.listing(tx, caller)])
+
+
+@routes.get("/{repo_id}")
+async def read(core: Services, caller: Viewer, repo_id: UUID) -> OneRepo:
+    async with core.db.autocommit() as tx:
+        return OneRepo(repo=_view(await repos.get(tx, caller, repo_id)))
+
+
+@routes.patch("/{repo_id}")
+async def change(core: Services, caller: Admin, repo_id: UUID, patch: RepoPatch) -> OneRepo:
+    """A change applies from each task's next turn, or its next look at its pull request."""
+    columns = {"default_branch": patch.default_branch} if "default_branch" in patch.model_fields_set else {}
+    async with core.db.transaction() as tx:
+        return OneRepo(
+            repo=_view(await repos.change(tx, caller, repo_id, patch.model_extra or {}, **columns))
+        )
+
+
+@routes.delete("/{repo_id}", status_code=204)
+async def remove(core: Services, caller: Admin, repo_id: UUID) -> None:
+    """Its tasks are kept."""
+    async with core.db.transaction() as tx:
+        await repos.remove(tx, caller, repo_id)

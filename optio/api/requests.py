@@ -1,0 +1,149 @@
+"""What every route does with a request before it looks at it: limits, JSON, the caller, repeats."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+from uuid import UUID
+
+import orjson
+from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from starlette.requests import HTTPConnection
+
+from optio.db.columns import Json
+from optio.db.database import Transaction
+from optio.domain.access import Caller, Role
+from optio.domain.errors import Forbidden, Invalid, TooLarge, Unauthenticated
+from optio.domain.values import Record, storable
+from optio.services import keys, repeats
+from optio.services.core import Core
+
+MAX_BODY_BYTES = 4 << 20
+SESSION_COOKIE = "optio_session"
+
+
+class StrictRequest(Request):
+    async def body(self) -> bytes:
+        if not hasattr(self, "_body"):
+            received = bytearray()
+            async for piece in self.stream():
+                received += piece
+                if len(received) > MAX_BODY_BYTES:
+                    raise TooLarge(f"A request's body may be {MAX_BODY_BYTES >> 20} MB at most.")
+            self._body = bytes(received)
+        return self._body
+
+    async def json(self) -> Any:
+        if not hasattr(self, "_json"):
+            try:
+                self._json = storable(orjson.loads((await self.body()).removeprefix(b"\xef\xbb\xbf")))
+            except orjson.JSONDecodeError as error:
+                raise Invalid(f"The body is not JSON: {error}") from None
+        return self._json
+
+
+class StrictRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
+                raise Invalid("The address holds a NUL character.")
+            request = StrictRequest(request.scope, request.receive)
+            if self.body_field and await request.body():
+                # Read here, because FastAPI would replace the reason for a refusal with one of its own.
+                await request.json()
+                if "json" not in request.headers.get("content-type", "").lower():
+                    raise Invalid("Send the body with the header Content-Type: application/json.")
+            return await handle(request)
+
+        return handle_strictly
+
+
+def router(prefix: str, tag: str) -> APIRouter:
+    return APIRouter(prefix=prefix, tags=[tag], route_class=StrictRoute)
+
+
+async def core_of(connection: HTTPConnection) -> Core:
+    core: Core = connection.app.state.core
+    return core
+
+
+async def identify(connection: HTTPConnection, offered_token: str | None = None) -> Caller:
+    core, workspace_id = await core_of(connection), None
+    with suppress(ValueError):
+        workspace_id = UUID(connection.headers.get("x-workspace-id", ""))
+    scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
+    token = offered_token or (bearer.strip() if scheme.lower() == "bearer" else None)
+    if not token:
+        _refuse_other_sites(connection, core)
+    token = token or connection.cookies.get(SESSION_COOKIE)
+    async with core.db.autocommit() as tx:
+        if core.settings.auth_disabled:
+            return await keys.first_owner(tx, workspace_id)
+        if not token:
+            raise Unauthenticated("Send a token in the header `Authorization: Bearer`.")
+        return await keys.authenticate(
+            tx, token, workspace_id, for_socket=connection.scope["type"] == "websocket"
+        )
+
+
+def _refuse_other_sites(connection: HTTPConnection, core: Core) -> None:
+    """A browser sends its cookie, and reaches loopback, on behalf of any page."""
+    origin = connection.headers.get("origin")
+    is_ours = origin is None or urlsplit(origin).netloc == connection.headers.get("host")
+    if not is_ours and origin not in core.settings.allowed_origins:
+        raise Forbidden("Requests from other sites are refused. List yours in OPTIO_ALLOWED_ORIGINS.")
+
+
+class _Needs(HTTPBearer):
+    """As an `HTTPBearer`, so that the API's description shows the token."""
+
+    def __init__(self, role: Role) -> None:
+        super().__init__(scheme_name="token")
+        self.role = role
+
+    async def __call__(self, request: Request) -> Any:
+        caller = await identify(request)
+        caller.require(self.role)
+        return caller
+
+
+Services = Annotated[Core, Depends(core_of)]
+Viewer = Annotated[Caller, Depends(_Needs(Role.VIEWER))]
+Member = Annotated[Caller, Depends(_Needs(Role.MEMBER))]
+Admin = Annotated[Caller, Depends(_Needs(Role.ADMIN))]
+
+
+class Starter:
+    """Runs a request that starts work in one transaction, and only once for each `Idempotency-Key`."""
+
+    def __init__(self, core: Core, caller: Caller, key: str | None, request_digest: bytes) -> None:
+        self._core, self.caller, self._key, self._request_digest = core, caller, key, request_digest
+
+    async def __call__(self, work: Callable[[Transaction], Awaitable[Record]]) -> Json:
+        async with self._core.db.transaction() as tx:
+
+            async def answer() -> Json:
+                return (await work(tx)).model_dump(mode="json")
+
+            if not self._key:
+                return await answer()
+            return await repeats.once(tx, self.caller.user_id, self._key, self._request_digest, answer)
+
+
+async def _starter(
+    request: Request,
+    core: Services,
+    caller: Member,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Starter:
+    body = await request.json() if await request.body() else None
+    asked = orjson.dumps([str(caller.workspace_id), request.url.path, body], option=orjson.OPT_SORT_KEYS)
+    return Starter(core, caller, idempotency_key, hashlib.sha256(asked).digest())
+
+
+Start = Annotated[Starter, Depends(_starter)]

@@ -1,0 +1,126 @@
+"""WebSockets: one JSON object a frame, from server to client only."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from typing import Any
+from uuid import UUID
+
+import orjson
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+
+from optio.api.rates import remote_address
+from optio.api.requests import Services, identify
+from optio.api.views import log_line
+from optio.db import events, runs
+from optio.db.database import Unavailable
+from optio.domain.access import Caller
+from optio.domain.errors import Forbidden, NotFound, TooOften, Unauthenticated
+from optio.domain.values import instant
+from optio.services import streams
+from optio.services.core import Core
+
+routes = APIRouter()
+
+PROTOCOL = "optio-ws-v1"
+MAX_PER_ADDRESS = 50
+_TOKEN_PREFIX = "optio-auth-"
+_CLOSE_CODES = {Unauthenticated: 4401, Forbidden: 4403, NotFound: 4404, TooOften: 4429, Unavailable: 1013}
+
+Frame = dict[str, Any]
+Frames = AsyncGenerator[Frame]
+
+_open_by_address = Counter[str | None]()
+
+
+@routes.websocket("/ws/logs/{task_id}")
+async def task_log(socket: WebSocket, core: Services, task_id: str, after: int | None = None) -> None:
+    await serve(socket, lambda caller: run_frames(core, caller, task_id, after))
+
+
+@routes.websocket("/ws/events")
+async def workspace_events(socket: WebSocket, core: Services) -> None:
+    async def frames(caller: Caller) -> Frames:
+        async with aclosing(streams.of_workspace(core.db, caller.workspace_id)) as stream:
+            async for event, is_replayed in stream:
+                yield _marked(_event_frame(event), is_replayed)
+
+    await serve(socket, frames)
+
+
+async def run_frames(core: Core, caller: Caller, task_id: str, after: int | None) -> Frames:
+    run = None
+    with suppress(ValueError):
+        async with core.db.autocommit() as tx:
+            run = await runs.find(tx, UUID(task_id))
+    if not run:
+        raise NotFound("There is no task with that id.")
+    if run.workspace_id != caller.workspace_id:
+        raise Forbidden("That task is in another workspace.")
+    async with aclosing(streams.of_run(core.db, run.id, after and min(after, 10**12))) as stream:
+        async for item, is_replayed in stream:
+            yield _marked(_frame(item), is_replayed)
+
+
+def _frame(item: Any) -> Frame:
+    if "content" in item._fields:
+        return log_line(item) | {"type": "task:log"}
+    if "txid" in item._fields:
+        return _event_frame(item)
+    standing = {"fromState": item.state, "toState": item.state, "timestamp": instant(item.updated_at)}
+    return {"type": f"task:{events.MOVED}", "taskId": item.id} | standing | events.move_details(item)
+
+
+def _event_frame(event: Any) -> Frame:
+    frame = {"type": f"task:{event.type}", "taskId": event.run_id, "timestamp": instant(event.created_at)}
+    if event.to_state:
+        frame |= {"fromState": event.from_state, "toState": event.to_state}
+        frame |= {"trigger": event.trigger, "message": event.message}
+    return frame | dict(event.details)
+
+
+def _marked(frame: Frame, is_replayed: bool) -> Frame:
+    return frame | {"catchUp": True} if is_replayed else frame
+
+
+async def serve(socket: WebSocket, frames: Callable[[Caller], Frames]) -> None:
+    """A refusal is a close after the handshake, because that is all that a browser lets a page see."""
+    offered, address = socket.scope["subprotocols"], remote_address(socket)
+    await socket.accept(PROTOCOL if PROTOCOL in offered else None)
+    token = next(
+        (name.removeprefix(_TOKEN_PREFIX) for name in offered if name.startswith(_TOKEN_PREFIX)), None
+    )
+    _open_by_address[address] += 1
+    try:
+        if address and _open_by_address[address] > MAX_PER_ADDRESS:
+            raise TooOften(f"One address may hold {MAX_PER_ADDRESS} sockets.")
+        await _send_until_closed(socket, frames(await identify(socket, token)))
+    except tuple(_CLOSE_CODES) as refusal:
+        code = next(code for kind, code in _CLOSE_CODES.items() if isinstance(refusal, kind))
+        with suppress(RuntimeError, WebSocketDisconnect):
+            await socket.close(code, "Try again." if isinstance(refusal, Unavailable) else str(refusal)[:120])
+    finally:
+        _open_by_address.subtract([address])
+        if not _open_by_address[address]:
+            del _open_by_address[address]
+
+
+async def _send_until_closed(socket: WebSocket, frames: Frames) -> None:
+    async def send() -> None:
+        async with aclosing(frames):
+            async for frame in frames:
+                await socket.send_text(orjson.dumps(frame).decode())
+
+    async def notice_close() -> None:
+        while (await socket.receive())["type"] != "websocket.disconnect":
+            pass
+
+    both = [asyncio.create_task(send()), asyncio.create_task(notice_close())]
+    try:
+        done, _ = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        with suppress(WebSocketDisconnect):
+            done.pop().result()
+    finally:
+        for task in both:
+            task.cancel()

@@ -1,0 +1,141 @@
+"""The parts of a running Optio, each alive for the length of a `with` block."""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+import uvicorn
+from aiohttp import web
+from sqlalchemy.exc import DBAPIError
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from optio.activities.registry import activities
+from optio.api.app import create_api
+from optio.db.database import Database
+from optio.domain.errors import CannotStart
+from optio.forges import Forges
+from optio.gateway.app import create_gateway
+from optio.gateway.proxy import Proxy
+from optio.programs import Programs
+from optio.sandboxes import open_sandboxes, unix
+from optio.server.process import in_background, listen
+from optio.services import install
+from optio.services.core import Core
+from optio.services.engine import Engine
+from optio.services.vault import Vault
+from optio.settings import Settings
+from optio.temporal.client import Temporal
+from optio.workflows.repo_task import RepoTask
+
+WORKFLOWS = [RepoTask]
+
+
+@asynccontextmanager
+async def running_core(settings: Settings) -> AsyncIterator[Core]:
+    assert settings.database_url
+    assert settings.encryption_key
+    vault = Vault(settings.encryption_key.get_secret_value())
+    db, forges = Database(settings.database_url.get_secret_value().replace("+psycopg://", "://")), Forges()
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(db.close)
+        stack.push_async_callback(forges.close)
+        try:
+            token = settings.admin_token and settings.admin_token.get_secret_value().strip()
+            install_id = await install.prepare(db, vault, token or None)
+        except DBAPIError as error:
+            raise CannotStart(f"Cannot use the database. Check OPTIO_DATABASE_URL. {error.orig}") from None
+        await stack.enter_async_context(in_background(db.feed.run()))
+        yield Core(settings, db, vault, forges, install_id)
+
+
+@asynccontextmanager
+async def running_api(core: Core, listener: socket.socket) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        create_api(core),
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # the sign-in link holds a token
+        server_header=False,
+        headers=[("X-Content-Type-Options", "nosniff")],
+        ws_max_size=4096,
+        ws_per_message_deflate=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=3,
+    )
+    config.load()
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    await server.startup([listener])
+    try:
+        async with in_background(server.main_loop()):
+            yield
+    finally:
+        await server.shutdown([listener])
+
+
+@asynccontextmanager
+async def running_worker(core: Core, programs: Programs, *, is_alone: bool = False) -> AsyncIterator[None]:
+    """A worker that is alone removes the idle sandboxes as it stops, since nobody else would."""
+    settings = core.settings
+    assert settings.temporal_address
+    sandboxes = open_sandboxes(settings, programs, core.install_id)
+    await sandboxes.check()
+    temporal = await Temporal.connect(settings.temporal_address, settings.temporal_namespace, core.install_id)
+    engine = Engine(core, sandboxes, temporal)
+    worker = Worker(
+        temporal.client,
+        task_queue=temporal.task_queue,
+        workflows=WORKFLOWS,
+        activities=activities(engine),
+        workflow_runner=SandboxedWorkflowRunner(
+            SandboxRestrictions.default.with_passthrough_modules("optio")
+        ),
+        max_concurrent_activities=100_000,  # admission limits the long ones, and short ones must not queue
+        sticky_queue_schedule_to_start_timeout=timedelta(
+            seconds=2
+        ),  # how long a dead worker holds a workflow
+    )
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(sandboxes.close)
+        if is_alone:
+            stack.push_async_callback(engine.pool.drain)
+        await stack.enter_async_context(_running_gateway(engine))
+        await stack.enter_async_context(worker)
+        await stack.enter_async_context(in_background(engine.do_chores()))
+        yield
+
+
+@asynccontextmanager
+async def _running_gateway(engine: Engine) -> AsyncIterator[None]:
+    settings = engine.core.settings
+    assert settings.database_url
+    runner = web.AppRunner(
+        create_gateway(engine), handler_cancellation=True, shutdown_timeout=1, access_log=None
+    )
+    servers = [urlsplit(settings.database_url.get_secret_value()), urlsplit(f"//{settings.temporal_address}")]
+    proxy = Proxy(
+        engine.passes.is_valid, [(url.hostname, url.port or 5432) for url in servers if url.hostname]
+    )
+    async with AsyncExitStack() as stack:
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        if settings.runtime == "kubernetes":
+            host, port = settings.gateway_address
+            await web.SockSite(
+                runner, listen(host, port, "Check OPTIO_GATEWAY_URL and OPTIO_GATEWAY_LISTEN.")
+            ).start()
+        else:
+            path = settings.gateway_dir / uuid4().hex[:12]
+            for suffix in (".gateway", ".proxy"):
+                stack.callback(path.with_suffix(suffix).unlink, missing_ok=True)
+            await web.SockSite(runner, unix.listen(path.with_suffix(".gateway"))).start()
+            egress = await asyncio.start_unix_server(
+                proxy.handle, sock=unix.listen(path.with_suffix(".proxy"))
+            )
+            stack.callback(egress.close)
+        yield

@@ -1,0 +1,37 @@
+"""The API and a worker as processes of their own, against the user's own servers."""
+
+import asyncio
+
+from optio.domain.errors import CannotStart
+from optio.programs import Programs
+from optio.server import process
+from optio.server.data_folder import announce, with_admin_token, with_encryption_key
+from optio.server.parts import running_api, running_core, running_worker
+from optio.settings import Settings
+
+
+def serve_api(settings: Settings) -> int:
+    async def main() -> int:
+        with process.api_listener(settings.host, settings.port) as listener:
+            async with running_core(keyed) as core, running_api(core, listener):
+                announce(keyed, was_token_given=settings.admin_token is not None)
+                return await asyncio.Future[int]()
+
+    keyed = with_admin_token(_checked(settings, "database_url"))
+    return process.run(main())
+
+
+def serve_worker(settings: Settings) -> int:
+    async def main() -> int:
+        async with running_core(keyed) as core, running_worker(core, Programs(keyed)):
+            print("The worker is ready.", flush=True)
+            return await asyncio.Future[int]()
+
+    keyed = _checked(settings, "database_url", "temporal_address")
+    return process.run(main())
+
+
+def _checked(settings: Settings, *needed: str) -> Settings:
+    if unset := [f"OPTIO_{name.upper()}" for name in needed if not getattr(settings, name)]:
+        raise CannotStart(f"Set {' and '.join(unset)}, or use `optio up`, which runs servers of its own.")
+    return with_encryption_key(settings)

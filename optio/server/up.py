@@ -1,0 +1,69 @@
+"""All of Optio in one process, with the servers that the user did not bring."""
+
+import asyncio
+import gc
+import importlib
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from pydantic import SecretStr
+
+from optio.programs import Programs
+from optio.server import data_folder, process
+from optio.server.embedded import run_postgres, run_temporal
+from optio.settings import Settings
+
+
+@dataclass(frozen=True)
+class Running:
+    url: str
+    token: str
+    settings: Settings
+    programs: Programs
+    temporal_ui_url: str | None
+
+
+WhileUp = Callable[[Running], Awaitable[int | None]]
+"""Called once Optio is ready. If it returns an exit code, Optio stops."""
+
+
+def serve(settings: Settings, while_up: WhileUp | None = None) -> int:
+    with data_folder.claimed(settings.data_dir):
+        return process.run(_serve(settings, while_up))
+
+
+async def _serve(given: Settings, while_up: WhileUp | None) -> int:
+    programs = Programs(given)
+    async with AsyncExitStack() as stack:
+        listener = stack.enter_context(process.api_listener(given.host, given.port))
+        # Importing takes as long as the servers need to start, so the two overlap.
+        importing = asyncio.create_task(asyncio.to_thread(importlib.import_module, "optio.server.parts"))
+        settings = data_folder.with_admin_token(data_folder.with_encryption_key(given))
+        temporal_ui_url = await _start_servers(stack, settings, programs)
+        await importing
+        from optio.server import parts
+
+        core = await stack.enter_async_context(parts.running_core(settings))
+        await stack.enter_async_context(parts.running_worker(core, programs, is_alone=not given.database_url))
+        await stack.enter_async_context(parts.running_api(core, listener))
+        gc.freeze()  # what start-up made lives for ever, and walking it would pause every request
+        url = data_folder.announce(settings, was_token_given=given.admin_token is not None)
+        if temporal_ui_url and not while_up:
+            print(f"Temporal's UI: {temporal_ui_url}", flush=True)
+        assert settings.admin_token
+        running = Running(url, settings.admin_token.get_secret_value(), settings, programs, temporal_ui_url)
+        exit_code = await while_up(running) if while_up else None
+        return await asyncio.Future[int]() if exit_code is None else exit_code
+
+
+async def _start_servers(stack: AsyncExitStack, settings: Settings, programs: Programs) -> str | None:
+    """Fills in their addresses, and returns that of Temporal's UI."""
+    ui_url = None
+    if not settings.temporal_address:
+        temporal = await stack.enter_async_context(run_temporal(programs, settings.data_dir / "temporal"))
+        settings.temporal_address, ui_url = temporal.address, temporal.ui_url
+    if not settings.database_url:
+        url = await stack.enter_async_context(run_postgres(programs, settings.data_dir / "postgres"))
+        settings.database_url = SecretStr(url)
+    return ui_url
