@@ -49,10 +49,13 @@ def server(tmp_path_factory, model):
 
 @pytest.fixture
 def optio(server):
-    """The owner of a new workspace. Whatever the test leaves at work is cancelled."""
+    """The owner of a new workspace. Whatever the test leaves at work is cancelled or deleted."""
     client, logged = server.client.new_workspace(), len(server.log.read_text())
     client.set_secret("ANTHROPIC_API_KEY", ANTHROPIC_KEY)
     yield client
-    for task in client.get("/api/tasks", limit=1000)["tasks"]:
-        client.http.post(f"/api/tasks/{task['id']}/cancel")
+    for task in client.get("/api/tasks", type="all", limit=1000)["tasks"]:
+        if task["type"] != "repo-task":
+            client.delete(f"/api/tasks/{task['id']}")
+        elif task["state"] not in ("completed", "failed", "cancelled"):
+            client.http.post(f"/api/tasks/{task['id']}/cancel")
     print(server.log.read_text()[logged:])

@@ -5,11 +5,23 @@ from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
-from optio.api import access, actions, health, logs, repos, secrets, sockets, tasks
+from optio.api import (
+    access,
+    actions,
+    aliases,
+    comments,
+    definitions,
+    health,
+    logs,
+    repos,
+    secrets,
+    sockets,
+    tasks,
+)
 from optio.api.errors import Problem, answer_errors
 from optio.services.core import Core
 
-_MODULES = (health, actions, tasks, logs, repos, secrets, access, sockets)
+_MODULES = (health, actions, tasks, definitions, logs, comments, repos, secrets, access, aliases, sockets)
 
 
 def create_api(core: Core) -> FastAPI:

@@ -1,7 +1,7 @@
-"""Reading and exporting a run's log. Answers are streamed, so a long log takes no more memory than a short one."""
+"""Reading and exporting a run's log. Answers are streamed, so a long log takes little memory."""
 
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -15,7 +15,7 @@ from sqlalchemy import Select
 from optio.api.requests import Services, Viewer, router
 from optio.api.views import LogLine, log_line, task_view
 from optio.db import logs, runs
-from optio.db.tables import Log
+from optio.db.tables import Log, Run
 from optio.domain.text import plain
 from optio.domain.values import AnyCase, Record, instant
 from optio.services import streams
@@ -70,7 +70,7 @@ async def read(
     async with core.db.autocommit() as tx:
         run = await runs.get(tx, task_id, caller.workspace_id)
     pages = streams.log_pages(core.db, paging.entries(run.id), paging.after, paging.offset, paging.limit)
-    return StreamingResponse(as_json(pages, log_line), media_type="application/json")
+    return StreamingResponse(_as_json(pages, run), media_type="application/json")
 
 
 @routes.get("/{task_id}/logs/export")
@@ -84,20 +84,21 @@ async def export(
     meta = {"taskId": str(run.id), **task_view(run).model_dump(mode="json", include=_META)}
     meta |= {"exportedAt": instant(datetime.now(UTC)), "totalLogs": total}
     pages = streams.log_pages(core.db, wanted.entries(run.id), limit=total)
-    body, media_type, suffix = {
-        "json": (as_json(pages, log_line, b'"meta":%s,' % orjson.dumps(meta)), "application/json", "json"),
+    forms: dict[str, tuple[AsyncIterator[str | bytes], str, str]] = {
+        "json": (_as_json(pages, run, b'"meta":%s,' % orjson.dumps(meta)), "application/json", "json"),
         "plaintext": (_as_text(pages, meta), "text/plain", "txt"),
         "markdown": (_as_markdown(pages, meta), "text/markdown", "md"),
-    }[wanted.format]
+    }
+    body, media_type, suffix = forms[wanted.format]
     headers = {"Content-Disposition": f'attachment; filename="task-{run.id}-logs.{suffix}"'}
     return StreamingResponse(body, media_type=media_type, headers=headers)
 
 
-async def as_json(pages: Pages, view: Callable[[Log], object], before: bytes = b"") -> AsyncIterator[bytes]:
+async def _as_json(pages: Pages, run: Run, before: bytes = b"") -> AsyncIterator[bytes]:
     yield b'{%s"logs":[' % before
     separator = b""
     async for page in pages:
-        yield separator + orjson.dumps(list(map(view, page)))[1:-1]
+        yield separator + orjson.dumps([log_line(entry, run.kind) for entry in page])[1:-1]
         separator = b","
     yield b"]}"
 

@@ -8,8 +8,9 @@ from pydantic import ConfigDict, Field
 from optio.api.requests import Admin, Services, Viewer, router
 from optio.db.tables import Repo
 from optio.domain.addresses import GitPlatform, parse_repo
+from optio.domain.equipment import UNSUPPORTED
 from optio.domain.errors import Curable, Incurable, Invalid
-from optio.domain.repos import UNSUPPORTED, RepoSettings
+from optio.domain.repos import RepoSettings
 from optio.domain.values import AnyCase, Branch, Instant, Name, Record, RepoUrl
 from optio.services import repos
 from optio.services.secrets import Reach

@@ -106,7 +106,7 @@ class _Needs(HTTPBearer):
         super().__init__(scheme_name="token")
         self.role = role
 
-    async def __call__(self, request: Request) -> Any:
+    async def __call__(self, request: HTTPConnection) -> Any:
         caller = await identify(request)
         caller.require(self.role)
         return caller

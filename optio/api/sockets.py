@@ -17,6 +17,7 @@ from optio.db import events, runs
 from optio.db.database import Unavailable
 from optio.domain.access import Caller
 from optio.domain.errors import Forbidden, NotFound, TooOften, Unauthenticated
+from optio.domain.runs import Kind
 from optio.domain.values import instant
 from optio.services import streams
 from optio.services.core import Core
@@ -26,7 +27,13 @@ routes = APIRouter()
 PROTOCOL = "optio-ws-v1"
 MAX_PER_ADDRESS = 50
 _TOKEN_PREFIX = "optio-auth-"
-_CLOSE_CODES = {Unauthenticated: 4401, Forbidden: 4403, NotFound: 4404, TooOften: 4429, Unavailable: 1013}
+_CLOSE_CODES: dict[type[Exception], int] = {
+    Unauthenticated: 4401,
+    Forbidden: 4403,
+    NotFound: 4404,
+    TooOften: 4429,
+    Unavailable: 1013,
+}
 
 Frame = dict[str, Any]
 Frames = AsyncGenerator[Frame]
@@ -39,12 +46,23 @@ async def task_log(socket: WebSocket, core: Services, task_id: str, after: int |
     await serve(socket, lambda caller: run_frames(core, caller, task_id, after))
 
 
+@routes.websocket("/ws/workflow-runs/{task_id}/logs")
+async def workflow_run_log(socket: WebSocket, core: Services, task_id: str, after: int | None = None) -> None:
+    async def frames(caller: Caller) -> Frames:
+        async with aclosing(run_frames(core, caller, task_id, after)) as stream:
+            async for frame in stream:
+                yield _as_workflow_run(frame)
+
+    await serve(socket, frames)
+
+
 @routes.websocket("/ws/events")
 async def workspace_events(socket: WebSocket, core: Services) -> None:
     async def frames(caller: Caller) -> Frames:
         async with aclosing(streams.of_workspace(core.db, caller.workspace_id)) as stream:
             async for event, is_replayed in stream:
-                yield _marked(_event_frame(event), is_replayed)
+                frame = _marked(_event_frame(event), is_replayed)
+                yield _as_workflow_run(frame) if "workflowId" in frame else frame
 
     await serve(socket, frames)
 
@@ -60,12 +78,12 @@ async def run_frames(core: Core, caller: Caller, task_id: str, after: int | None
         raise Forbidden("That task is in another workspace.")
     async with aclosing(streams.of_run(core.db, run.id, after and min(after, 10**12))) as stream:
         async for item, is_replayed in stream:
-            yield _marked(_frame(item), is_replayed)
+            yield _marked(_frame(item, run.kind), is_replayed)
 
 
-def _frame(item: Any) -> Frame:
+def _frame(item: Any, kind: Kind) -> Frame:
     if "content" in item._fields:
-        return log_line(item) | {"type": "task:log"}
+        return log_line(item, kind) | {"type": "task:log"}
     if "txid" in item._fields:
         return _event_frame(item)
     standing = {"fromState": item.state, "toState": item.state, "timestamp": instant(item.updated_at)}
@@ -78,6 +96,10 @@ def _event_frame(event: Any) -> Frame:
         frame |= {"fromState": event.from_state, "toState": event.to_state}
         frame |= {"trigger": event.trigger, "message": event.message}
     return frame | dict(event.details)
+
+
+def _as_workflow_run(frame: Frame) -> Frame:
+    return frame | {"type": frame["type"].replace("task:", "workflow_run:"), "workflowRunId": frame["taskId"]}
 
 
 def _marked(frame: Frame, is_replayed: bool) -> Frame:

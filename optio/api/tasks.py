@@ -1,48 +1,79 @@
-"""Making, finding and reading tasks."""
+"""Making, finding and reading tasks of every type."""
 
-from typing import Annotated
+from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import Query
-from pydantic import Field
+from fastapi import Body, Query
+from pydantic import Discriminator, Tag
 
 from optio.api.requests import Services, Start, Viewer, router
-from optio.api.views import Author, OneTask, StallInfo, Task, TaskEvent, stall_info, task_view
+from optio.api.views import (
+    AnyTask,
+    StallInfo,
+    TaskEvent,
+    any_view,
+    definition_view,
+    stall_info,
+    task_view,
+    with_authors,
+)
 from optio.db import events, logs, runs, turns
 from optio.db.columns import Json
 from optio.db.database import Transaction
+from optio.domain.definitions import Blueprint, Standalone
 from optio.domain.runs import Kind, State
 from optio.domain.values import Record
-from optio.services import members, search, tasks
+from optio.services import definitions, progress, search, tasks
 
 routes = router("/api/tasks", "Tasks")
 
 
-class Paging(search.Filters):
-    offset: int = Field(0, ge=0, le=10**9)
+def _type_of(fields: Any) -> Any:
+    return fields.get("type") or Kind.REPO_TASK if isinstance(fields, dict) else Kind.REPO_TASK
+
+
+NewTask = Annotated[
+    Annotated[tasks.NewRepoTask, Tag("repo-task")]
+    | Annotated[Blueprint, Tag("repo-blueprint")]
+    | Annotated[Standalone, Tag("standalone")],
+    Discriminator(
+        _type_of,
+        custom_error_type="type",
+        custom_error_message="type: must be repo-task, repo-blueprint or standalone",
+    ),
+]
+
+
+class Paging(search.Paging):
+    type: search.TaskType = "repo-task"
 
 
 class Search(search.Filters):
+    type: search.TaskType = "repo-task"
     cursor: str | None = None
 
 
+class Created(Record):
+    task: AnyTask
+
+
 class Page(Record):
-    tasks: list[Task]
+    tasks: list[AnyTask]
     limit: int
     offset: int
 
 
 class Found(Record):
-    tasks: list[Task]
+    tasks: list[AnyTask]
     next_cursor: str | None
     has_more: bool
 
 
 class Counted(Record):
-    stats: search.Stats
+    stats: progress.Stats
 
 
-class Detail(OneTask):
+class Detail(Created):
     pending_reason: str | None = None
     pipeline_progress: None = None
     stall_info: StallInfo | None = None
@@ -52,12 +83,15 @@ class Timeline(Record):
     events: list[TaskEvent]
 
 
-@routes.post("", status_code=201, responses={201: {"model": OneTask}})
-async def create(start: Start, new: tasks.NewRepoTask) -> Json:
-    """Queue a task."""
+@routes.post("", status_code=201, responses={201: {"model": Created}})
+async def create(start: Start, new: Annotated[NewTask, Body()]) -> Json:
+    """A repo task is queued at once. A definition starts nothing."""
 
-    async def work(tx: Transaction) -> OneTask:
-        return OneTask(task=task_view(await tasks.submit(tx, start.caller, new)))
+    async def work(tx: Transaction) -> Created:
+        caller = start.caller
+        if isinstance(new, tasks.NewRepoTask):
+            return Created(task=task_view(await tasks.submit(tx, caller.workspace_id, caller.user_id, new)))
+        return Created(task=definition_view(await definitions.create(tx, caller, new)))
 
     return await start(work)
 
@@ -66,34 +100,40 @@ async def create(start: Start, new: tasks.NewRepoTask) -> Json:
 async def listing(core: Services, caller: Viewer, paging: Annotated[Paging, Query()]) -> Page:
     """Newest first."""
     async with core.db.autocommit() as tx:
-        found = await search.find(tx, caller, paging, offset=paging.offset)
-    return Page(tasks=[task_view(run) for run in found], limit=paging.limit, offset=paging.offset)
+        found, _ = await search.find(tx, caller, paging.type, paging, paging.offset)
+    return Page(tasks=[any_view(row) for row in found], limit=paging.limit, offset=paging.offset)
 
 
 @routes.get("/search")
 async def find(core: Services, caller: Viewer, query: Annotated[Search, Query()]) -> Found:
     """Newest first, by a cursor that stays right while tasks are added."""
     async with core.db.autocommit() as tx:
-        found = await search.find(tx, caller, query, cursor=query.cursor, extra=1)
-    page, has_more = found[: query.limit], len(found) > query.limit
-    cursor = search.cursor_after(page[-1]) if has_more else None
-    return Found(tasks=[task_view(run) for run in page], next_cursor=cursor, has_more=has_more)
+        found, has_more = await search.find(tx, caller, query.type, query, cursor=query.cursor)
+    cursor = search.cursor_after(found[-1]) if has_more else None
+    return Found(tasks=[any_view(row) for row in found], next_cursor=cursor, has_more=has_more)
 
 
 @routes.get("/stats")
-async def stats(core: Services, caller: Viewer) -> Counted:
-    """Repo tasks, counted by stage."""
+async def stats(
+    core: Services, caller: Viewer, kind: Annotated[Kind, Query(alias="type")] = Kind.REPO_TASK
+) -> Counted:
+    """Runs, counted by stage."""
     async with core.db.autocommit() as tx:
-        return Counted(stats=await search.stats(tx, caller, Kind.REPO_TASK))
+        return Counted(stats=await progress.stats(tx, caller, kind))
 
 
 @routes.get("/{task_id}")
 async def read(core: Services, caller: Viewer, task_id: UUID) -> Detail:
-    """The task, with why it waits or how long it has been silent."""
+    """A run, with why it waits or how long it has been silent; or a definition, with its runs summed up."""
     async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
+        run = await runs.find(tx, task_id)
+        if not run or run.workspace_id != caller.workspace_id:
+            definition = await definitions.get(tx, caller, task_id)
+            return Detail(
+                task=definition_view(definition, (await progress.summaries(tx, [definition]))[task_id])
+            )
         detail = Detail(
-            task=task_view(run), pending_reason=await search.pending_reason(tx, run, core.settings)
+            task=task_view(run), pending_reason=await progress.pending_reason(tx, run, core.settings)
         )
         if run.state is State.RUNNING and (turn := await turns.live_of(tx, run.id)):
             threshold_ms = turn.recipe.stall_threshold_ms or core.settings.stall_threshold_ms
@@ -103,11 +143,8 @@ async def read(core: Services, caller: Viewer, task_id: UUID) -> Detail:
 
 @routes.get("/{task_id}/events")
 async def timeline(core: Services, caller: Viewer, task_id: UUID) -> Timeline:
-    """Its changes of state, oldest first."""
+    """A run's changes of state, oldest first."""
     async with core.db.autocommit() as tx:
         run = await runs.get(tx, task_id, caller.workspace_id)
-        moves = [TaskEvent.model_validate(row) for row in await events.of_run(tx, run.id) if row.to_state]
-        users = await members.users(tx, {move.user_id for move in moves})
-    for move in moves:
-        move.user = Author.model_validate(users[move.user_id]) if move.user_id in users else None
-    return Timeline(events=moves)
+        moves = [event for event in await events.of_run(tx, run.id) if event.to_state]
+        return Timeline(events=await with_authors(tx, TaskEvent, moves))

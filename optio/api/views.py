@@ -1,16 +1,21 @@
 """Runs, their logs and their events, as the API shows them."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 from uuid import UUID
 
-from pydantic import AliasPath, Field
+from pydantic import AliasPath, ConfigDict, Field
 
-from optio.db.tables import Log, Run
+from optio.db.database import Transaction
+from optio.db.tables import Definition, Log, Run
 from optio.domain.agents import AgentName
+from optio.domain.definitions import DefinitionType
 from optio.domain.pulls import PullState
 from optio.domain.runs import Kind, State
 from optio.domain.values import Instant, Money, Record, instant
+from optio.services import members
+from optio.services.progress import Summary
 
 
 class Ok(Record):
@@ -38,6 +43,9 @@ class Task(Record):
     ticket_external_id: str | None
     created_by: UUID | None
     workspace_id: UUID
+    definition_id: UUID | None
+    trigger_id: UUID | None
+    params: dict[str, Any] | None
 
     state: State
     attempt: int
@@ -78,16 +86,58 @@ class Task(Record):
     ignore_off_peak: Literal[False] = False
     workflow_run_id: None = None
 
+    # The original's names for the same things on a standalone task's run.
+    workflow_id: UUID | None = Field(validation_alias="definition_id")
+    pod_name: UUID | None = Field(validation_alias="sandbox_id")
+    finished_at: Instant | None = Field(validation_alias="completed_at")
+    output: dict[str, str | None] | None
+
 
 def task_view(run: Run) -> Task:
     # A mapping, because a row takes far longer to say that it lacks an attribute.
     columns = run._asdict()  # type: ignore[attr-defined]
-    derived = {"options": vars(run.options), "is_stalled": run.activity_substate == "stalled"}
+    derived = {
+        "options": vars(run.options),
+        "is_stalled": run.activity_substate == "stalled",
+        "output": {"summary": run.result_summary} if run.state is State.COMPLETED else None,
+    }
     return Task.model_validate(columns | derived)
 
 
 class OneTask(Record):
     task: Task
+
+
+class OneRun(Record):
+    run: Task
+
+
+class DefinitionView(Record):
+    """With every field that it was made with, and when read singly, a summary of its runs."""
+
+    model_config = ConfigDict(extra="allow")
+    type: DefinitionType
+    id: UUID
+    name: str
+    workspace_id: UUID
+    created_by: UUID | None
+    created_at: Instant
+    updated_at: Instant
+
+
+def definition_view(definition: Definition, summary: Summary | None = None) -> DefinitionView:
+    fields = {"title": definition.name} | definition.settings.model_dump(mode="json")
+    if definition.type is DefinitionType.STANDALONE:
+        fields |= {"promptTemplate": fields["prompt"], "agentRuntime": fields["agentType"]}
+    own = {name: getattr(definition, name) for name in DefinitionView.model_fields}
+    return DefinitionView(**fields | own | (summary.model_dump(mode="json") if summary else {}))
+
+
+AnyTask = Task | DefinitionView
+
+
+def any_view(row: Any) -> AnyTask:
+    return task_view(row) if "state" in row._fields else definition_view(row)
 
 
 class StallInfo(Record):
@@ -98,7 +148,8 @@ class StallInfo(Record):
 
 
 def stall_info(run: Run, threshold_ms: int, last_entry: Log | None) -> StallInfo:
-    heard = max(filter(None, [run.started_at, last_entry and last_entry.timestamp]), default=run.updated_at)
+    started = run.started_at or run.updated_at
+    heard = max(started, last_entry.timestamp) if last_entry else started
     silent_ms = max(0, round((datetime.now(UTC) - heard).total_seconds() * 1000))
     is_stalled = silent_ms >= threshold_ms
     summary = last_entry.content[:120] if is_stalled and last_entry else None
@@ -120,7 +171,7 @@ class LogLine(Record):
     timestamp: Instant
 
 
-def log_line(entry: Log) -> dict[str, Any]:
+def log_line(entry: Log, kind: Kind) -> dict[str, Any]:
     return {
         "id": UUID(int=entry.run_id.int ^ entry.seq),
         "taskId": entry.run_id,
@@ -129,7 +180,7 @@ def log_line(entry: Log) -> dict[str, Any]:
         "content": entry.content,
         "logType": entry.log_type,
         "metadata": entry.details,
-        "workflowRunId": None,
+        "workflowRunId": entry.run_id if kind is Kind.STANDALONE_RUN else None,
         "prReviewRunId": None,
         "timestamp": instant(entry.timestamp),
     }
@@ -141,13 +192,27 @@ class Author(Record):
     avatar_url: None = None
 
 
-class TaskEvent(Record):
+class Authored(Record):
     id: UUID
     task_id: UUID = Field(validation_alias="run_id")
+    user_id: UUID | None
+    created_at: Instant
+    user: Author | None = Field(None, exclude_if=lambda user: user is None)
+
+
+AuthoredT = TypeVar("AuthoredT", bound=Authored)
+
+
+async def with_authors(tx: Transaction, view: type[AuthoredT], rows: Sequence[object]) -> list[AuthoredT]:
+    views = [view.model_validate(row) for row in rows]
+    users = await members.users(tx, {item.user_id for item in views})
+    for item in views:
+        item.user = Author.model_validate(users[item.user_id]) if item.user_id in users else None
+    return views
+
+
+class TaskEvent(Authored):
     from_state: State | None
     to_state: State
     trigger: str
     message: str | None
-    user_id: UUID | None
-    created_at: Instant
-    user: Author | None = Field(None, exclude_if=lambda user: user is None)

@@ -3,10 +3,11 @@
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
+from functools import cached_property
 from typing import Annotated, Any, ClassVar
 from uuid import UUID, uuid4
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 from sqlalchemy import DateTime, Dialect, Enum, ForeignKey, MetaData, Numeric, Text, TypeDecorator, func
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, mapped_column
@@ -42,15 +43,19 @@ class Stored(TypeDecorator[BaseModel]):
     impl = JSONB(none_as_null=True)
     cache_ok = True
 
-    def __init__(self, record: type[BaseModel]) -> None:
+    def __init__(self, record: Any) -> None:
         super().__init__()
         self.record = record
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[BaseModel]:
+        return TypeAdapter(self.record)
 
     def process_bind_param(self, value: BaseModel | None, dialect: Dialect) -> Json | None:
         return None if value is None else value.model_dump(mode="json", exclude_defaults=True)
 
     def process_result_value(self, value: Json | None, dialect: Dialect) -> BaseModel | None:
-        return None if value is None else self.record.model_validate(value)
+        return None if value is None else self._adapter.validate_python(value)
 
 
 class TransactionId(UserDefinedType[str]):

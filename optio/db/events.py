@@ -8,7 +8,7 @@ from sqlalchemy import Text, cast, func, insert, select, text
 from optio.db import feed
 from optio.db.database import Transaction
 from optio.db.tables import Event, Run
-from optio.domain.runs import State
+from optio.domain.runs import Kind, State
 from optio.domain.values import dollars
 
 MOVED = "state_changed"
@@ -49,6 +49,7 @@ def move_details(run: Run) -> dict[str, Any]:
         "modelUsed": run.model_used,
         "errorMessage": run.error_message,
         "prUrl": run.pr_url,
+        "workflowId": str(run.definition_id) if run.kind is Kind.STANDALONE_RUN else None,
     }
     return {name: value for name, value in details.items() if value is not None}
 

@@ -25,6 +25,7 @@ _FITTING = text("""
         SELECT head.*, row_number() OVER (PARTITION BY kind ORDER BY priority, head.queued_at) AS place
         FROM lanes
         LEFT JOIN repos USING (lane)
+        LEFT JOIN definitions USING (lane)
         CROSS JOIN LATERAL (
             SELECT id, kind, priority, queued_at FROM runs
             WHERE state = 'queued' AND lane = lanes.lane
@@ -32,7 +33,9 @@ _FITTING = text("""
               AND id NOT IN (SELECT run_id FROM live)
             ORDER BY priority, queued_at
             LIMIT greatest(
-                0, coalesce(repos.slots, :default_slots) - (SELECT count(*) FROM live WHERE lane = lanes.lane)
+                0,
+                coalesce(repos.slots, definitions.slots, :default_slots)
+                - (SELECT count(*) FROM live WHERE lane = lanes.lane)
             )
         ) AS head
     )

@@ -3,12 +3,12 @@
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
 from optio.db import events, feed, outbox
 from optio.db.database import Transaction
-from optio.db.tables import Run, SavedWork
-from optio.domain.errors import Conflict, NotFound
+from optio.db.tables import Log, Run, SavedWork, Turn
+from optio.domain.errors import Conflict, NotFound, WrongState
 from optio.domain.pulls import PullState
 from optio.domain.runs import ENDED, Move, State
 from optio.domain.text import cut, plain
@@ -42,7 +42,7 @@ async def transition(
 ) -> Run:
     """Compare-and-set on the state and attempt that `run` was read with."""
     if not move.allowed_from(run.state):
-        raise Conflict(f"A task that is {run.state} cannot become {move.to}.")
+        raise WrongState(f"A task that is {run.state} cannot become {move.to}.")
     message = fit_message(move.message)
     moved = await tx.first(
         update(Run)
@@ -66,6 +66,13 @@ async def transition(
 async def amend(tx: Transaction, run: Run, **changes: Any) -> None:
     """Change anything but the state, unless the attempt is over."""
     await tx.execute(update(Run).where(Run.id == run.id, Run.attempt == run.attempt).values(changes))
+
+
+async def purge(tx: Transaction, *which: ColumnElement[bool]) -> None:
+    """Delete these runs with their logs, except those whose turn is still to be closed."""
+    is_closed = ~select(Turn.id).where(Turn.run_id == Run.id, Turn.ended_at.is_(None)).exists()
+    gone = delete(Run).where(*which, is_closed).returning(Run.id).cte()
+    await tx.execute(delete(Log).where(Log.run_id.in_(select(gone.c.id))))
 
 
 def fit_message(message: str | None) -> str | None:

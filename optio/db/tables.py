@@ -2,8 +2,10 @@
 
 from datetime import datetime
 from decimal import Decimal
+from typing import Annotated
 from uuid import UUID, uuid4
 
+from pydantic import Discriminator
 from sqlalchemy import BigInteger, ForeignKey, Identity, Index, UniqueConstraint, func, text
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -11,10 +13,12 @@ from optio.db.columns import Id, Json, Now, RunId, Stored, Table, TransactionId,
 from optio.domain.access import Role
 from optio.domain.addresses import GitPlatform
 from optio.domain.agents import AgentName, Recipe, Report
+from optio.domain.definitions import DefinitionSettings, DefinitionType
 from optio.domain.pull_loop import Memory
 from optio.domain.pulls import PullState
 from optio.domain.repos import RepoSettings, TaskOptions
 from optio.domain.runs import Kind, State
+from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
 from optio.domain.turns import Outcome
 
 
@@ -98,11 +102,46 @@ class Repo(Table):
     updated_at: Mapped[Updated]
 
 
+class Definition(Table):
+    __tablename__ = "definitions"
+    __table_args__ = (UniqueConstraint("workspace_id", "type", "name"),)
+    id: Mapped[Id]
+    workspace_id: Mapped[WorkspaceId]
+    type: Mapped[DefinitionType]
+    name: Mapped[str]
+    lane: Mapped[str] = mapped_column(unique=True)
+    slots: Mapped[int | None]
+    settings: Mapped[DefinitionSettings] = mapped_column(
+        Stored(Annotated[DefinitionSettings, Discriminator("type")])
+    )
+    created_by: Mapped[UUID | None]
+    created_at: Mapped[Now]
+    updated_at: Mapped[Updated]
+
+
+class PromptTemplate(Table):
+    __tablename__ = "prompt_templates"
+    __table_args__ = (UniqueConstraint("workspace_id", "name"),)
+    id: Mapped[Id]
+    workspace_id: Mapped[WorkspaceId]
+    name: Mapped[str]
+    kind: Mapped[str]
+    template: Mapped[str]
+    description: Mapped[str | None]
+    params_schema: Mapped[Json | None]
+    default_agent_type: Mapped[AgentName | None]
+    is_default: Mapped[bool] = mapped_column(default=False)
+    auto_merge: Mapped[bool] = mapped_column(default=False)
+    created_at: Mapped[Now]
+    updated_at: Mapped[Updated]
+
+
 class Run(Table):
     __tablename__ = "runs"
     __table_args__ = (
         Index(None, "workspace_id", "kind", "created_at", "id"),
         Index(None, "workspace_id", "kind", "state", "created_at"),
+        Index(None, "definition_id", "created_at", "id"),
         Index("runs_queued", "lane", "priority", "queued_at", postgresql_where=text("state = 'queued'")),
         Index("runs_delayed", "not_before", postgresql_where=text("not_before IS NOT NULL")),
         Index("runs_with_open_pull", "id", postgresql_where=text("pr_state = 'open'")),
@@ -111,7 +150,7 @@ class Run(Table):
     workspace_id: Mapped[WorkspaceId]
     kind: Mapped[Kind]
     lane: Mapped[str]
-    """Runs in one lane share a limit and sandboxes. Each repo of a workspace is a lane."""
+    """Runs in one lane share a limit and sandboxes. Each repo is a lane, and each standalone task."""
     title: Mapped[str]
     prompt: Mapped[str]
     agent_type: Mapped[AgentName]
@@ -124,6 +163,9 @@ class Run(Table):
     ticket_source: Mapped[str | None]
     ticket_external_id: Mapped[str | None]
     created_by: Mapped[UUID | None]
+    definition_id: Mapped[UUID | None] = mapped_column(ForeignKey("definitions.id", ondelete="SET NULL"))
+    trigger_id: Mapped[UUID | None]
+    params: Mapped[Json | None]
 
     state: Mapped[State]
     attempt: Mapped[int] = mapped_column(default=1)
@@ -185,6 +227,16 @@ class Event(Table):
     created_at: Mapped[Now]
 
 
+class Comment(Table):
+    __tablename__ = "comments"
+    id: Mapped[Id]
+    run_id: Mapped[RunId] = mapped_column(index=True)
+    user_id: Mapped[UUID | None]
+    content: Mapped[str]
+    created_at: Mapped[Now]
+    updated_at: Mapped[Updated]
+
+
 class Sandbox(Table):
     __tablename__ = "sandboxes"
     id: Mapped[Id]
@@ -192,6 +244,7 @@ class Sandbox(Table):
     """Null for a spare, which no run has used."""
     shape: Mapped[str | None]
     """Stands for the secrets that its runs hold. Only runs of one shape may share it."""
+    spec: Mapped[SandboxSpec] = mapped_column(Stored(SandboxSpec), default=DEFAULT_KIND)
     retired: Mapped[bool] = mapped_column(default=False)
     used_at: Mapped[Now]
     ready_at: Mapped[datetime | None]

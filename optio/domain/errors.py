@@ -29,6 +29,10 @@ class Conflict(OptioError):
     pass
 
 
+class WrongState(Conflict):
+    """The run's state does not allow that."""
+
+
 class TooLarge(OptioError):
     pass
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 class Kind(StrEnum):
     REPO_TASK = "repo-task"
+    STANDALONE_RUN = "workflow-run"
 
 
 class State(StrEnum):
@@ -28,6 +29,7 @@ class Attention(StrEnum):
     COMMIT_REJECTED = "commit_rejected"
     PUSH_REFUSED = "push_refused"
     PULL_REFUSED = "pr_refused"
+    INTERRUPTED = "sandbox_lost"
     OVER_BUDGET = "over_budget"
     CONFLICTS = "merge_conflicts"
     CI_FAILING = "ci_failing"

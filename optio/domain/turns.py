@@ -12,6 +12,7 @@ MAX_MISHAPS = 3
 
 class Ending(StrEnum):
     SUCCEEDED = "succeeded"
+    NOTHING_TO_DO = "nothing_to_do"
     CURABLE = "curable"
     INCURABLE = "incurable"
     HELD = "held"
@@ -48,20 +49,33 @@ class Circumstances:
     started: bool
     retries_left: int
     mishaps: int
+    has_pull: bool
+    may_repeat: bool
+    """False if the turn may have had effects that a second run would have again."""
 
 
 def settle(outcome: Outcome, run: Circumstances) -> Move:
-    failure = "agent_failure" if run.started else "provisioning_permanent_failure"
+    message = outcome.message or ""
     match outcome.ending:
-        case Ending.SUCCEEDED:
+        case Ending.SUCCEEDED if run.has_pull:
             return Move(State.PR_OPENED, "pr_detected")
+        case Ending.SUCCEEDED | Ending.NOTHING_TO_DO:
+            return Move(State.COMPLETED, "agent_success", outcome.message)
         case Ending.HELD if outcome.reason:
-            return ask_a_person(outcome.reason, outcome.message or "")
+            return ask_a_person(outcome.reason, message)
+        case Ending.LOST if not run.may_repeat:
+            advice = "The agent may already have had effects. Check them, then retry or cancel."
+            return ask_a_person(Attention.INTERRUPTED, f"{message} {advice}")
+        case Ending.CURABLE if run.retries_left > 0 and not run.may_repeat:
+            advice = "It may have had effects, so it was not retried. If that is safe, set `repeatable`."
+            return Move(State.FAILED, "agent_failure", f"{message}\n{advice}")
         case Ending.CURABLE if run.retries_left > 0:
-            return Move(State.QUEUED, "auto_retry" if run.started else "provisioning_retry", outcome.message)
+            return Move(State.QUEUED, "auto_retry" if run.started else "provisioning_retry", message)
         case Ending.LOST if run.mishaps < MAX_MISHAPS:
-            return Move(State.QUEUED, "sandbox_lost", outcome.message)
+            return Move(State.QUEUED, "sandbox_lost", message)
         case Ending.FORGOTTEN if run.mishaps < MAX_MISHAPS:
-            return Move(State.QUEUED, "conversation_lost", outcome.message)
+            return Move(State.QUEUED, "conversation_lost", message)
         case _:
-            return Move(State.FAILED, failure, outcome.message)
+            return Move(
+                State.FAILED, "agent_failure" if run.started else "provisioning_permanent_failure", message
+            )

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from optio.domain.runs import Kind
 
-WORKFLOW_OF = {Kind.REPO_TASK: "RepoTask"}
+WORKFLOW_OF = {Kind.REPO_TASK: "RepoTask", Kind.STANDALONE_RUN: "StandaloneRun"}
 HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 """How long a dead worker goes unnoticed."""
 LOOK_AGAIN = "look_again"

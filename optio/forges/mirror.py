@@ -44,7 +44,7 @@ class Mirror:
     env: Mapping[str, str] = field(default_factory=dict)
 
     async def refresh(self, fresh_since: float | None = None) -> None:
-        """Copy the host's branches, unless a fetch with this token began after `fresh_since` (default: now)."""
+        """Copy the host's branches, unless a fetch with this token began after `fresh_since`, or now."""
         fresh_since = fresh_since or time.time()
         stamp = self.folder / f"fetched-{hashlib.sha256(self.token.encode()).hexdigest()[:16]}"
 

@@ -31,8 +31,9 @@ from optio.services.vault import Vault
 from optio.settings import Settings
 from optio.temporal.client import Temporal
 from optio.workflows.repo_task import RepoTask
+from optio.workflows.standalone_run import StandaloneRun
 
-WORKFLOWS = [RepoTask]
+WORKFLOWS = [RepoTask, StandaloneRun]
 
 
 @asynccontextmanager
@@ -101,9 +102,7 @@ async def running_worker(core: Core, programs: Programs, *, is_alone: bool = Fal
         ),  # how long a dead worker holds a workflow
     )
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(sandboxes.close)
-        if is_alone:
-            stack.push_async_callback(engine.pool.drain)
+        stack.push_async_callback(engine.pool.close, drain=is_alone)
         await stack.enter_async_context(_running_gateway(engine))
         await stack.enter_async_context(worker)
         await stack.enter_async_context(in_background(engine.do_chores()))
@@ -124,7 +123,7 @@ async def _running_gateway(engine: Engine) -> AsyncIterator[None]:
     async with AsyncExitStack() as stack:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        if settings.runtime == "kubernetes":
+        if settings.gateway_address:
             host, port = settings.gateway_address
             await web.SockSite(
                 runner, listen(host, port, "Check OPTIO_GATEWAY_URL and OPTIO_GATEWAY_LISTEN.")

@@ -1,8 +1,10 @@
 """What a workflow asks about its attempt, and what keeps Temporal in line with the records."""
 
 import asyncio
+from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 
 from optio.db import runs, turns
 from optio.db.database import Database
@@ -15,7 +17,7 @@ from optio.services.watch import is_watched
 from optio.temporal.client import Label, Temporal
 
 _BATCH = 50
-_LABELS = (Run.kind, Run.repo_url, Run.agent_type)
+_LABELS = (Run.kind, func.coalesce(Run.repo_url, Run.lane), Run.agent_type)
 _UNSENT = (
     select(OutboxRow.id, OutboxRow.record_id, OutboxRow.attempt, *_LABELS)
     .outerjoin(Run, Run.id == OutboxRow.record_id)
@@ -48,7 +50,7 @@ class Attempts:
     async def send_outbox(self) -> float | None:
         """A row is deleted only once Temporal has taken it. Returns 0 if there may be more."""
         async with self._db.transaction() as tx:
-            rows = (await tx.execute(_UNSENT)).all()
+            rows: Sequence[Any] = (await tx.execute(_UNSENT)).all()
             sent = [
                 self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=True)
                 for _, run_id, number, *label in rows
@@ -68,6 +70,6 @@ class Attempts:
             Run.pr_state == PullState.OPEN, Run.state.in_(WATCHED)
         )
         async with self._db.autocommit() as tx:
-            live = (await tx.execute(working.union_all(watched))).all()
+            live: Sequence[Any] = (await tx.execute(working.union_all(watched))).all()
         for run_id, number, *label in live:
             await self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=False)

@@ -11,13 +11,15 @@ from sqlalchemy import func, select, update
 
 from optio.db import feed, runs, turns
 from optio.db.database import Database, Transaction
-from optio.db.tables import Run, Sandbox, Turn
+from optio.db.tables import Run, Sandbox, Spend, Turn
+from optio.domain.agents import AgentName
+from optio.domain.definitions import Standalone
 from optio.domain.errors import Incurable
-from optio.domain.runs import WORKING, Move, State
+from optio.domain.runs import WORKING, Kind, Move, State
 from optio.domain.text import cut
 from optio.domain.turns import STOPPED, Circumstances, Ending, Outcome, settle
 from optio.sandboxes.base import RunnerUnreachable, TurnStopped
-from optio.services import saved_work
+from optio.services import definitions, saved_work
 from optio.services.desk import Desks
 from optio.services.pool import Pool
 from optio.services.turns import load_live
@@ -32,6 +34,7 @@ class Closing:
     def __init__(self, db: Database, pool: Pool, desks: Desks, settings: Settings) -> None:
         self._db, self._pool, self._desks = db, pool, desks
         self._retry_delay = timedelta(milliseconds=settings.retry_delay_ms)
+        self._stop_patience_s = settings.stop_grace_ms / 1000 + 30
         self._stopping: dict[UUID, asyncio.Task[None]] = {}
 
     async def stop_revoked(self) -> None:
@@ -47,9 +50,11 @@ class Closing:
             while True:
                 with suppress(RunnerUnreachable):
                     if runner := await self._pool.reach(turn.sandbox_id):
-                        await runner.stop(turn.id)
+                        await asyncio.wait_for(runner.stop(turn.id), self._stop_patience_s)
                     return
                 await asyncio.sleep(1)
+        except TimeoutError:
+            await self._pool.discard(turn.sandbox_id)
         finally:
             del self._stopping[turn.id]
 
@@ -58,7 +63,9 @@ class Closing:
             return
         turn, run = live
         # A turn that runs again by itself starts from the same point, and a completed run has no next turn.
-        is_worth_saving = _move(turn, run).to not in (State.QUEUED, State.COMPLETED)
+        async with self._db.autocommit() as tx:
+            move = await _move(tx, turn, run)
+        is_worth_saving = move.to not in (State.QUEUED, State.COMPLETED)
         unsaved = await self._clear_desk(turn, run, save=is_worth_saving and turn.started_at is not None)
         async with self._db.transaction() as tx:
             run = await runs.get(tx, run.id, lock=True)
@@ -67,7 +74,9 @@ class Closing:
                     update(Sandbox).where(Sandbox.id == turn.sandbox_id).values(used_at=func.now())
                 )
                 tx.hint(feed.QUEUE, feed.about("stop", turn.id))
-                if run.attempt == turn.attempt:
+                if run.kind is Kind.STANDALONE_RUN and not run.definition_id:
+                    await runs.purge(tx, Run.id == run.id)  # its task was deleted meanwhile
+                elif run.attempt == turn.attempt:
                     await self._move_on(tx, ended, run, unsaved)
 
     async def _clear_desk(self, turn: Turn, run: Run, *, save: bool) -> str | None:
@@ -88,7 +97,7 @@ class Closing:
         return unsaved
 
     async def _move_on(self, tx: Transaction, turn: Turn, run: Run, unsaved: str | None) -> None:
-        outcome, move = _outcome(turn), _move(turn, run)
+        outcome, move = _outcome(turn), await _move(tx, turn, run)
         changes: dict[str, Any] = {"worktree_state": _worktree_state(move)} if turn.started_at else {}
         if run.state not in WORKING:
             await runs.amend(tx, run, worktree_state="removed")
@@ -113,13 +122,29 @@ def _outcome(turn: Turn) -> Outcome:
     return turn.stopped or turn.outcome or STOPPED
 
 
-def _move(turn: Turn, run: Run) -> Move:
+async def _move(tx: Transaction, turn: Turn, run: Run) -> Move:
+    outcome = _outcome(turn)
     circumstances = Circumstances(
         started=turn.started_at is not None,
         retries_left=run.max_retries - run.retry_count,
         mishaps=run.mishaps,
+        has_pull=run.pr_number is not None,
+        may_repeat=outcome.ending not in (Ending.CURABLE, Ending.LOST) or await _may_repeat(tx, turn, run),
     )
-    return settle(_outcome(turn), circumstances)
+    return settle(outcome, circumstances)
+
+
+async def _may_repeat(tx: Transaction, turn: Turn, run: Run) -> bool:
+    if run.kind is Kind.REPO_TASK or not turn.started_at:
+        return True
+    definition = await definitions.find(tx, run.definition_id)
+    if definition and isinstance(definition.settings, Standalone) and definition.settings.repeatable:
+        return True
+    if turn.report.used_tools or turn.recipe.agent_type is AgentName.COMMAND:
+        return False
+    # A lost sandbox takes its unread output along, and any answer from the model may have called a tool.
+    answers = select(Spend.id).where(Spend.run_id == run.id, Spend.turn_id == turn.id)
+    return _outcome(turn).ending is not Ending.LOST or not await tx.value(answers.limit(1))
 
 
 def _worktree_state(move: Move) -> str:

@@ -99,6 +99,8 @@ class Delivery:
                         tx, turn.id, pushed_sha=said.text[-40:], pull_title=title, pull_body=body
                     )
                 return None
+            case _Publishing.NO_CHANGE if run.options.allow_no_change:
+                return Outcome(ending=Ending.NOTHING_TO_DO, message="The agent found nothing to change.")
             case _Publishing.NO_CHANGE:
                 answer = f" Its answer: {turn.report.answer}" if turn.report.answer else ""
                 return held(Attention.NO_CHANGE, f"The agent ended without changing anything.{answer}")
@@ -134,7 +136,7 @@ def _has_open_pull(run: Run) -> bool:
 
 
 def _is_for_this_work(pull: Pull, turn: Turn, run: Run) -> bool:
-    """One that has ended counts if it holds this very commit, unless the task was retried because it ended."""
+    """One that has ended counts if it holds this very commit, unless that is why the task was retried."""
     was_given_up = pull.number == run.pr_number and run.pr_state is PullState.CLOSED
     return pull.state is PullState.OPEN or (pull.head_sha == turn.pushed_sha and not was_given_up)
 

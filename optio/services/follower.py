@@ -67,6 +67,8 @@ class Follower:
             if not await logs.append(tx, self._desk.turn, span, entries[: self._room()], self.report):
                 raise Overtaken("Another worker is following this turn.")
             self._entries += len(entries)
+            if self.report.fatal:
+                await turns.stop(tx, self._desk.turn.id, incurable(self.report.fatal))
             if not self._room():
                 await turns.stop(
                     tx, self._desk.turn.id, incurable(f"The agent printed over {MAX_ENTRIES:,} lines.")
@@ -85,7 +87,7 @@ class Follower:
         return entry
 
     def _redact(self, report: Report) -> None:
-        for name in ("conversation", "answer", "error"):
+        for name in ("conversation", "answer", "error", "fatal"):
             setattr(report, name, self._desk.redact.within(getattr(report, name), MAX_TEXT))
 
     async def _note_activity(self) -> None:

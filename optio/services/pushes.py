@@ -31,12 +31,11 @@ class Pushes:
             async with remote.mirror.receiving(pack) as mirror:
                 changed = set() if may_change_ci else await mirror.changed(f"{heads[base]}...{sha}")
                 if ci_files(changed) and branch in heads:
-                    changed &= await mirror.changed(
-                        f"{heads[branch]}..{sha}"
-                    )  # a person may have pushed some
+                    # A person may have pushed some of those.
+                    changed &= await mirror.changed(f"{heads[branch]}..{sha}")
                 if files := ci_files(changed):
                     raise Incurable(
-                        f"it changes CI files ({', '.join(files)}). Undo that, or set allowCiChanges on the repo"
+                        f"it changes CI files ({', '.join(files)}). Undo that, or set allowCiChanges"
                     )
                 await self._passes.confirm(holder)
                 await mirror.push(sha, branch)

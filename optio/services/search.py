@@ -1,31 +1,32 @@
-"""Finding and counting tasks, and saying why one waits."""
+"""Finding tasks of every type."""
 
 import base64
-from datetime import UTC, datetime
+from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Text, cast, false, func, select, tuple_, type_coerce
+from sqlalchemy.dialects.postgresql import JSONB
 
-from optio.db import queue, turns
 from optio.db.database import Transaction
-from optio.db.tables import Run, Turn
+from optio.db.tables import Definition, Run
 from optio.domain.access import Caller
+from optio.domain.definitions import DefinitionType
 from optio.domain.errors import Invalid
 from optio.domain.runs import Kind, State
 from optio.domain.values import AnyCase, Moment, Record, RepoUrl
-from optio.services import repos
-from optio.settings import Settings
 
 Amount = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)]
-NEWEST_FIRST = (Run.created_at.desc(), Run.id.desc())
+TaskType = Annotated[Literal["repo-task", "repo-blueprint", "standalone", "workflow-run", "all"], AnyCase]
+Conditions = list[ColumnElement[bool]]
 
 
 class Filters(Record):
     q: str | None = None
-    """Part of the title or the prompt, in any case."""
+    """Part of the title, name or prompt, in any case."""
     id_prefix: Annotated[str, AnyCase, Field(pattern=r"^[0-9a-f-]{1,36}$")] | None = None
     state: Annotated[State, AnyCase] | None = None
     repo_url: RepoUrl | None = None
@@ -40,94 +41,94 @@ class Filters(Record):
     created_before: Moment | None = None
     limit: int = Field(50, ge=1, le=1000)
 
-    def conditions(self) -> list[ColumnElement[bool]]:
-        found: list[ColumnElement[bool]] = []
-        if self.q:
-            found.append(
-                Run.title.icontains(self.q, autoescape=True) | Run.prompt.icontains(self.q, autoescape=True)
-            )
-        if self.id_prefix:
-            digits = self.id_prefix.replace("-", "")[:32]
-            found.append(Run.id.between(UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))))
-        if self.task_type not in (None, "coding"):
-            found.append(false())
-        equal: list[tuple[Any, Any]] = [
-            (Run.state, self.state),
-            (Run.repo_url, self.repo_url),
-            (Run.agent_type, self.agent_type),
+    def on_runs(self) -> Conditions:
+        return [
+            *self._on_either(Run, Run.title, Run.prompt),
+            *_given(Run.state.__eq__, self.state),
+            *_given(Run.repo_url.__eq__, self.repo_url),
+            *_given(cast(Run.agent_type, Text).__eq__, self.agent_type),
+            *_given(Run.cost_usd.__ge__, self.cost_min),
+            *_given(Run.cost_usd.__le__, self.cost_max),
+            *([] if self.task_type in (None, "coding") else [false()]),
         ]
-        equal += [(Run.created_by, self.author)]
-        at_least = [(Run.cost_usd, self.cost_min), (Run.created_at, self.created_after or self.since)]
-        at_most = [(Run.cost_usd, self.cost_max), (Run.created_at, self.created_before)]
-        found += [column == value for column, value in equal if value is not None]
-        found += [column >= value for column, value in at_least if value is not None]
-        return found + [column <= value for column, value in at_most if value is not None]
+
+    def on_definitions(self) -> Conditions:
+        if (self.state, self.task_type, self.cost_min, self.cost_max) != (None,) * 4:
+            return [false()]
+        settings = type_coerce(Definition.settings, JSONB)
+        agent_type = func.coalesce(settings["agentType"].astext, "claude-code")
+        return [
+            *self._on_either(Definition, Definition.name, settings["prompt"].astext),
+            *_given(agent_type.__eq__, self.agent_type),
+            *_given(
+                lambda url: (settings["repoUrl"].astext == url) | settings["repoUrls"].has_key(url),
+                self.repo_url,
+            ),
+        ]
+
+    def _on_either(self, table: type[Run] | type[Definition], title: Any, prompt: Any) -> Conditions:
+        digits = self.id_prefix and self.id_prefix.replace("-", "")[:32]
+        return [
+            *_given(
+                lambda q: title.icontains(q, autoescape=True) | prompt.icontains(q, autoescape=True), self.q
+            ),
+            *_given(
+                lambda start: table.id.between(UUID(start.ljust(32, "0")), UUID(start.ljust(32, "f"))), digits
+            ),
+            *_given(table.created_by.__eq__, self.author),
+            *_given(table.created_at.__ge__, self.created_after or self.since),
+            *_given(table.created_at.__le__, self.created_before),
+        ]
+
+
+class Paging(Filters):
+    offset: int = Field(0, ge=0, le=10**9)
+
+
+def _given(condition: Callable[[Any], ColumnElement[bool]], value: object) -> Conditions:
+    return [] if value is None else [condition(value)]
 
 
 async def find(
     tx: Transaction,
     caller: Caller,
+    of_type: str,
     filters: Filters,
-    *,
     offset: int = 0,
     cursor: str | None = None,
-    extra: int = 0,
-) -> list[Run]:
-    found = select(Run).where(Run.workspace_id == caller.workspace_id, Run.kind == Kind.REPO_TASK)
-    if cursor:
-        found = found.where(tuple_(Run.created_at, Run.id) < _read_cursor(cursor))
-    found = found.where(*filters.conditions()).order_by(*NEWEST_FIRST)
-    return await tx.all(found.offset(offset).limit(filters.limit + extra))
+) -> tuple[list[Run | Definition], bool]:
+    """A page, newest first, and whether there are more. `all` leaves out the runs of standalone tasks."""
+    kinds = [kind for kind in Kind if of_type == kind or (of_type, kind) == ("all", Kind.REPO_TASK)]
+    types = [kind for kind in DefinitionType if of_type in (kind, "all")]
+    sources: list[tuple[Any, Conditions]] = [(Run, [Run.kind == kind, *filters.on_runs()]) for kind in kinds]
+    sources += [(Definition, [Definition.type.in_(types), *filters.on_definitions()])] if types else []
+    # With one source the database skips the offset. With two, only their merged order can.
+    skipped = offset if len(sources) == 1 else 0
+    found: list[Run | Definition] = []
+    for table, conditions in sources:
+        query = select(table).where(table.workspace_id == caller.workspace_id, *conditions)
+        if cursor:
+            query = query.where(tuple_(table.created_at, table.id) < _read_cursor(cursor))
+        query = query.order_by(table.created_at.desc(), table.id.desc())
+        found += await tx.all(query.offset(skipped).limit(offset - skipped + filters.limit + 1))
+    found = sorted(found, key=lambda row: (row.created_at, row.id), reverse=True)[offset - skipped :]
+    return found[: filters.limit], len(found) > filters.limit
 
 
-def cursor_after(run: Run) -> str:
-    return base64.urlsafe_b64encode(f"{run.created_at.isoformat()} {run.id}".encode()).decode()
+async def runs_of(tx: Transaction, definition: Definition, paging: Paging) -> list[Run]:
+    own = select(Run).where(Run.definition_id == definition.id, *paging.on_runs())
+    return await tx.all(
+        own.order_by(Run.created_at.desc(), Run.id.desc()).offset(paging.offset).limit(paging.limit)
+    )
+
+
+def cursor_after(row: Run | Definition) -> str:
+    return base64.urlsafe_b64encode(f"{row.created_at.isoformat()} {row.id}".encode()).decode()
 
 
 def _read_cursor(cursor: str) -> tuple[datetime, UUID]:
     try:
-        created_at, run_id = base64.urlsafe_b64decode(cursor).decode().split(" ")
-        return datetime.fromisoformat(created_at), UUID(run_id)
+        created_at, row_id = base64.urlsafe_b64decode(cursor).decode().split(" ")
+        return datetime.fromisoformat(created_at), UUID(row_id)
     except ValueError:
         raise Invalid("That cursor is not a nextCursor from an earlier answer.") from None
-
-
-class Stats(Record):
-    total: int
-    queued: int
-    running: int
-    ci: int
-    review: int
-    needs_attention: int
-    failed: int
-    completed: int
-
-
-async def stats(tx: Transaction, caller: Caller, kind: Kind) -> Stats:
-    is_open = Run.state == State.PR_OPENED
-    is_reviewed = func.coalesce(Run.pr_review_status, "").in_(["approved", "changes_requested"])
-    groups = {
-        "queued": Run.state.in_([State.PENDING, State.QUEUED, State.PROVISIONING]),
-        "ci": is_open & ~is_reviewed,
-        "review": is_open & is_reviewed,
-    } | {state: Run.state == state for state in ("running", "needs_attention", "failed", "completed")}
-    counts = select(
-        func.count().label("total"), *(func.count().filter(test).label(name) for name, test in groups.items())
-    )
-    found = await tx.execute(counts.where(Run.workspace_id == caller.workspace_id, Run.kind == kind))
-    return Stats.model_validate(found.one())
-
-
-async def pending_reason(tx: Transaction, run: Run, settings: Settings) -> str | None:
-    if run.state is not State.QUEUED:
-        return None
-    if run.not_before and (seconds := (run.not_before - datetime.now(UTC)).total_seconds()) > 0:
-        return f"Retry {run.retry_count} of {run.max_retries} starts in {seconds:.0f} s."
-    if await turns.live_of(tx, run.id):
-        return "Its previous agent is still being stopped."
-    slots = (await repos.settings_of(tx, run)).slots
-    if await queue.slots_taken(tx, Turn.lane == run.lane) >= slots:
-        return f"The repo's limit of {slots} at once is reached."
-    if await queue.slots_taken(tx, Turn.kind == run.kind) >= settings.max_concurrent:
-        return f"The global limit of {settings.max_concurrent} at once is reached."
-    return "Waiting for a worker."

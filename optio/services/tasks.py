@@ -14,7 +14,7 @@ from optio.db.tables import Run, SavedWork
 from optio.domain.access import Caller
 from optio.domain.addresses import parse_repo
 from optio.domain.agents import AgentChoice, require_command
-from optio.domain.errors import Conflict
+from optio.domain.errors import Conflict, WrongState
 from optio.domain.prompts import CARRY_ON
 from optio.domain.pull_loop import task_branch
 from optio.domain.repos import RepoSettings, TaskOptions
@@ -23,6 +23,8 @@ from optio.domain.text import first_line
 from optio.domain.turns import STOPPED
 from optio.domain.values import Branch, Budget, ModelName, Name, Priority, Prompt, RepoUrl, Retries, dollars
 from optio.services import repos
+
+_SUBMITTED = Move(State.QUEUED, "task_submitted")
 
 
 class NewRepoTask(TaskOptions):
@@ -43,24 +45,31 @@ class NewRepoTask(TaskOptions):
     ticket_external_id: Name | None = None
 
 
-async def submit(tx: Transaction, caller: Caller, new: NewRepoTask) -> Run:
-    repo = await repos.find(tx, caller.workspace_id, new.repo_url)
+async def submit(
+    tx: Transaction,
+    workspace_id: UUID,
+    user_id: UUID | None,
+    new: NewRepoTask,
+    move: Move = _SUBMITTED,
+    **origin: Any,
+) -> Run:
+    repo = await repos.find(tx, workspace_id, new.repo_url)
     address, settings = parse_repo(new.repo_url), repo.settings if repo else RepoSettings()
-    platform = repo.git_platform if repo else await repos.trusted_platform(tx, caller.workspace_id, address)
+    platform = repo.git_platform if repo else await repos.trusted_platform(tx, workspace_id, address)
     agent_type = new.agent_type or settings.default_agent_type
     require_command(agent_type, new.command or settings.command)
     run_id = uuid4()
     return await runs.create(
         tx,
-        Move(State.QUEUED, "task_submitted"),
+        move,
         id=run_id,
-        workspace_id=caller.workspace_id,
-        created_by=caller.user_id,
+        workspace_id=workspace_id,
+        created_by=user_id,
         kind=Kind.REPO_TASK,
-        lane=repos.lane_of(caller.workspace_id, new.repo_url),
+        lane=repos.lane_of(workspace_id, new.repo_url),
         title=new.title or first_line(new.prompt, 100),
         agent_type=agent_type,
-        options=TaskOptions(**{name: getattr(new, name) for name in TaskOptions.model_fields}),
+        options=new.options,
         labels=new.metadata,
         git_platform=platform,
         repo_branch=new.repo_branch or (repo and repo.default_branch),
@@ -72,6 +81,7 @@ async def submit(tx: Transaction, caller: Caller, new: NewRepoTask) -> Run:
         budget_usd=new.budget_usd,
         ticket_source=new.ticket_source,
         ticket_external_id=new.ticket_external_id,
+        **origin,
     )
 
 
@@ -128,7 +138,7 @@ async def _stop_turn(tx: Transaction, run: Run) -> None:
 
 def _require(run: Run, states: Collection[State], done: str) -> None:
     if run.state not in states:
-        raise Conflict(f"A task that is {run.state} cannot be {done}.")
+        raise WrongState(f"A task that is {run.state} cannot be {done}.")
 
 
 async def reorder(tx: Transaction, caller: Caller, ids: Sequence[UUID]) -> int:

@@ -1,5 +1,6 @@
 """An agent's turn, from its sandbox to its exit. Any worker can pick it up at any point."""
 
+import json
 from dataclasses import replace
 from uuid import UUID
 
@@ -12,13 +13,14 @@ from optio.db.database import Database
 from optio.db.tables import Run, Turn
 from optio.domain.agents import Report
 from optio.domain.errors import Curable, Incurable
+from optio.domain.mcp import secrets_named
 from optio.domain.prompts import turn_prompt
 from optio.domain.runs import Move, State
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
 from optio.domain.turns import STOPPED, Ending, Outcome, curable, incurable
 from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
 from optio.services import saved_work
-from optio.services.desk import Desk, Desks
+from optio.services.desk import Desk, Desks, Setting
 from optio.services.follower import AGENT_STEP, Follower, Overtaken
 from optio.services.pool import Pool
 from optio.services.secrets import Reach, Secrets, missing
@@ -34,6 +36,14 @@ async def load_live(db: Database, turn_id: UUID) -> tuple[Turn, Run] | None:
 
 def lost(error: SandboxLost) -> Outcome:
     return Outcome(ending=Ending.LOST, message=str(error))
+
+
+def _standalone_setting(desk: Desk) -> Setting:
+    """A script gets its parameters as data, since its `command` is never templated."""
+    params_file = f"{desk.home}/params.json"
+    return Setting(
+        desk.run.prompt, {"OPTIO_PARAMS_FILE": params_file}, {params_file: json.dumps(desk.run.params or {})}
+    )
 
 
 class Turns:
@@ -86,7 +96,8 @@ class Turns:
         if not turn.started_at:
             if run.feedback:
                 await saved_work.restore(self._db, desk)
-            await self._worktrees.check_out(desk)
+            if run.repo_url:
+                await self._worktrees.check_out(desk)
             desk = replace(desk, run=await self._mark_started(turn, secrets))
         await desk.runner.start(turn.id, AGENT_STEP, await self._job(desk, program, secrets))
         stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
@@ -95,11 +106,11 @@ class Turns:
 
     async def _read_secrets(self, turn: Turn, run: Run) -> dict[str, str]:
         """Those that the agent gets, and those that it must never get, to redact should it come by one."""
+        needed = [*turn.recipe.secrets, *secrets_named(turn.recipe.mcp_servers)]
         async with self._db.autocommit() as tx:
-            found = await self._secrets.values(
-                tx, Reach.of(run), [*turn.recipe.secrets, *KEPT_BY_THE_GATEWAY]
-            )
-        for name in (*turn.recipe.secrets, AGENT_TYPES[turn.recipe.agent_type].key_name):
+            found = await self._secrets.values(tx, Reach.of(run), [*needed, *KEPT_BY_THE_GATEWAY])
+        credential = AGENT_TYPES[turn.recipe.agent_type].credential(turn.recipe, found)
+        for name in (*needed, credential and credential.name):
             if name and name not in found:
                 raise missing(name)
         return found
@@ -118,13 +129,20 @@ class Turns:
 
     async def _job(self, desk: Desk, program: str, secrets: dict[str, str]) -> Job:
         recipe, conversation = desk.turn.recipe, desk.run.session_id
-        briefing = Briefing(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation)
-        launch, setting = AGENT_TYPES[recipe.agent_type].launch(briefing), await self._worktrees.setting(desk)
+        agent, granted = AGENT_TYPES[recipe.agent_type], {name: secrets[name] for name in recipe.secrets}
+        credential = agent.credential(recipe, secrets)
+        held = granted | (
+            {credential.name: secrets[credential.name]} if credential and not credential.routed else {}
+        )
+        launch = agent.launch(
+            Briefing(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation, held)
+        )
+        setting = await self._worktrees.setting(desk) if desk.run.repo_url else _standalone_setting(desk)
         return Job(
             argv=launch.argv,
             cwd=desk.folder,
             timeout_s=self._settings.turn_timeout_ms / 1000,
-            env={name: secrets[name] for name in recipe.secrets} | desk.env | setting.env | dict(launch.env),
+            env=granted | desk.env | setting.env | dict(launch.env),
             stdin=turn_prompt(setting.task, desk.run.feedback, remembers_task=conversation is not None),
             files=desk.files | setting.files | dict(launch.files),
             merge_stderr=launch.merge_stderr,

@@ -56,7 +56,7 @@ class AttemptWorkflow:
             await workflow.wait_condition(lambda: self.hinted, timeout=max(seconds, 0.001))
 
     async def obeying_cancel(self, attempt: Attempt, pipeline: Coroutine[Any, Any, None]) -> None:
-        """A cancel in Temporal cancels the task, and the pipeline then winds down as after any other cancel."""
+        """A cancel in Temporal cancels the task, and the pipeline winds down as after any other."""
         running = asyncio.create_task(pipeline)
         try:
             await asyncio.shield(running)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 import httpx
 import psutil
@@ -29,6 +30,7 @@ QUICK = {
     "OPTIO_CHECKS_SETTLE_MS": "500",
     "OPTIO_CHECKS_GRACE_MS": "4000",
     "OPTIO_MAX_CONCURRENT": "20",
+    "OPTIO_MAX_WORKFLOW_CONCURRENT": "20",
 }
 
 
@@ -99,6 +101,16 @@ class Client:
         return self.post("/api/tasks", {"repoUrl": repo.url, "prompt": "Do it", **agent, **fields})["task"][
             "id"
         ]
+
+    def define(self, command=None, **fields):
+        """A standalone task. Returns its id."""
+        agent = {"agentType": "command", "command": command} if command else {}
+        body = {"type": "standalone", "name": uuid4().hex, "prompt": "Do it", **agent, **fields}
+        return self.post("/api/tasks", body)["task"]["id"]
+
+    def run(self, definition_id, **params):
+        """Returns the run's id."""
+        return self.post(f"/api/tasks/{definition_id}/runs", {"params": params})["runId"]
 
     def task(self, task_id):
         return self.get(f"/api/tasks/{task_id}")["task"]

@@ -51,13 +51,18 @@ def operations(connection):
     return "\n".join(line for line in code.splitlines() if "###" not in line)
 
 
-async def main():
+async def describe_tables():
     with tempfile.TemporaryDirectory() as folder:
         async with run_postgres(Programs(Settings()), Path(folder)) as url:
             db = Database(url)
             async with db.autocommit() as tx:
                 body = await tx.connection.run_sync(operations)
             await db.close()
+    return body
+
+
+def main():
+    body = asyncio.run(describe_tables())
     draft = subprocess.check_output(
         [Path(sys.executable).with_name("ruff"), "format", "-"], input=TEMPLATE.format(body=body), text=True
     )
@@ -65,4 +70,4 @@ async def main():
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

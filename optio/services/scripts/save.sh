@@ -1,4 +1,4 @@
-# Packs the conversation's files, and any work that the host does not have, into $ARCHIVE.
+# Packs the conversation's files, and any work that exists nowhere else, into $ARCHIVE.
 
 if [ -n "$HAS_WORKTREE" ]; then
     # One commit holds the files as they are. Its parents are HEAD and, during a merge, MERGE_HEAD.
@@ -16,9 +16,13 @@ if [ -n "$HAS_WORKTREE" ]; then
     fi
 fi
 
+if [ -z "$HAS_WORKTREE" ] && [ -n "$(ls -A)" ]; then
+    mv "$PWD" "$HOME/folder"
+fi
+
 cd "$HOME"
 set --
-for path in work.bundle $KEEP; do
+for path in work.bundle folder $KEEP; do
     [ ! -e "$path" ] || set -- "$@" "$path"
 done
 [ $# = 0 ] || python3 -IS -m tarfile --create "$ARCHIVE" "$@"

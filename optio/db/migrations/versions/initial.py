@@ -48,6 +48,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("lane", sa.Text(), nullable=True),
         sa.Column("shape", sa.Text(), nullable=True),
+        sa.Column("spec", JSONB(), nullable=False),
         sa.Column("retired", sa.Boolean(), nullable=False),
         sa.Column(
             "used_at", sa.DateTime(timezone=True), server_default=sa.text("clock_timestamp()"), nullable=False
@@ -136,6 +137,31 @@ def upgrade() -> None:
     )
     op.create_index(op.f("api_keys_by_user_id"), "api_keys", ["user_id"], unique=False)
     op.create_table(
+        "definitions",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("type", sa.String(40), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("slots", sa.Integer(), nullable=True),
+        sa.Column("settings", JSONB(), nullable=False),
+        sa.Column("created_by", sa.Uuid(), nullable=True),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column("updated_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("lane"),
+        sa.UniqueConstraint("workspace_id", "type", "name"),
+    )
+    op.create_table(
         "install",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("key_check", sa.LargeBinary(), nullable=False),
@@ -168,6 +194,32 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("user_id", "workspace_id"),
     )
     op.create_table(
+        "prompt_templates",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("template", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("params_schema", JSONB(), nullable=True),
+        sa.Column("default_agent_type", sa.String(40), nullable=True),
+        sa.Column("is_default", sa.Boolean(), nullable=False),
+        sa.Column("auto_merge", sa.Boolean(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column("updated_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("workspace_id", "name"),
+    )
+    op.create_table(
         "repos",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("workspace_id", sa.Uuid(), nullable=False),
@@ -195,6 +247,29 @@ def upgrade() -> None:
         sa.UniqueConstraint("lane"),
     )
     op.create_table(
+        "secrets",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("user_id", sa.Uuid(), nullable=True),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column("updated_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("workspace_id", "name", "holder"),
+    )
+    op.create_table(
         "runs",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("workspace_id", sa.Uuid(), nullable=False),
@@ -211,6 +286,9 @@ def upgrade() -> None:
         sa.Column("ticket_source", sa.Text(), nullable=True),
         sa.Column("ticket_external_id", sa.Text(), nullable=True),
         sa.Column("created_by", sa.Uuid(), nullable=True),
+        sa.Column("definition_id", sa.Uuid(), nullable=True),
+        sa.Column("trigger_id", sa.Uuid(), nullable=True),
+        sa.Column("params", JSONB(), nullable=True),
         sa.Column("state", sa.String(40), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("retry_count", sa.Integer(), nullable=False),
@@ -255,11 +333,18 @@ def upgrade() -> None:
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("last_activity_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("completed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["definition_id"], ["definitions.id"], ondelete="SET NULL"),
         sa.ForeignKeyConstraint(
             ["workspace_id"],
             ["workspaces.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        op.f("runs_by_definition_id_created_at_id"),
+        "runs",
+        ["definition_id", "created_at", "id"],
+        unique=False,
     )
     op.create_index(
         op.f("runs_by_workspace_id_kind_created_at_id"),
@@ -291,14 +376,11 @@ def upgrade() -> None:
         "runs_with_open_pull", "runs", ["id"], unique=False, postgresql_where=sa.text("pr_state = 'open'")
     )
     op.create_table(
-        "secrets",
+        "comments",
         sa.Column("id", sa.Uuid(), nullable=False),
-        sa.Column("workspace_id", sa.Uuid(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("holder", sa.Text(), nullable=False),
-        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Uuid(), nullable=False),
         sa.Column("user_id", sa.Uuid(), nullable=True),
-        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
         sa.Column(
             "created_at",
             sa.DateTime(timezone=True),
@@ -306,13 +388,10 @@ def upgrade() -> None:
             nullable=False,
         ),
         sa.Column("updated_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["workspace_id"],
-            ["workspaces.id"],
-        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("workspace_id", "name", "holder"),
     )
+    op.create_index(op.f("comments_by_run_id"), "comments", ["run_id"], unique=False)
     op.create_table(
         "events",
         sa.Column("seq", sa.BigInteger(), sa.Identity(always=False), nullable=False),

@@ -1,0 +1,95 @@
+"""Changing definitions, and running them. A task that is itself a run answers 405 here."""
+
+from typing import Annotated, Any
+from uuid import UUID
+
+from fastapi import Body, Query
+
+from optio.api.requests import Member, Services, Start, Viewer, router
+from optio.api.views import DefinitionView, OneRun, Task, definition_view, task_view
+from optio.db import runs
+from optio.db.columns import Json
+from optio.db.database import Transaction
+from optio.domain.errors import NotFound
+from optio.domain.params import Params
+from optio.domain.runs import Kind
+from optio.domain.values import Record
+from optio.services import definitions, search
+from optio.services.spawning import Firing, spawn
+
+routes = router("/api/tasks", "Definitions")
+
+Patch = Annotated[dict[str, Any], Body(description="Any of the fields that the definition was made with.")]
+
+
+class OneDefinition(Record):
+    task: DefinitionView
+
+
+class RunRequest(Record):
+    params: Params | None = None
+
+
+class Started(Record):
+    run_id: UUID
+    run_ids: list[UUID]
+    """One for each of a blueprint's repos."""
+    type: Kind
+
+
+class Runs(Record):
+    runs: list[Task]
+
+
+@routes.patch("/{task_id}")
+async def change(core: Services, caller: Member, task_id: UUID, patch: Patch) -> OneDefinition:
+    """Each field given is replaced whole. `enabled` pauses and resumes."""
+    async with core.db.transaction() as tx:
+        definition = await definitions.get(tx, caller, task_id, lock=True)
+        return OneDefinition(task=definition_view(await definitions.change(tx, caller, definition, patch)))
+
+
+@routes.delete("/{task_id}", status_code=204)
+async def remove(core: Services, caller: Member, task_id: UUID) -> None:
+    """A standalone task takes its runs and their logs along. A blueprint's tasks are kept."""
+    async with core.db.transaction() as tx:
+        await definitions.remove(tx, caller, await definitions.get(tx, caller, task_id, lock=True))
+
+
+@routes.post("/{task_id}/clone", status_code=201)
+async def clone(core: Services, caller: Member, task_id: UUID) -> OneDefinition:
+    """The copy is paused."""
+    async with core.db.transaction() as tx:
+        copy = await definitions.clone(tx, caller, await definitions.get(tx, caller, task_id))
+    return OneDefinition(task=definition_view(copy))
+
+
+@routes.post("/{task_id}/runs", status_code=202, responses={202: {"model": Started}})
+async def run_now(start: Start, task_id: UUID, request: RunRequest | None = None) -> Json:
+    async def work(tx: Transaction) -> Started:
+        definition = await definitions.get(tx, start.caller, task_id)
+        spawned = await spawn(
+            tx, definition, Firing((request and request.params) or {}, start.caller.user_id)
+        )
+        return Started(run_id=spawned[0].id, run_ids=[run.id for run in spawned], type=spawned[0].kind)
+
+    return await start(work)
+
+
+@routes.get("/{task_id}/runs")
+async def list_runs(
+    core: Services, caller: Viewer, task_id: UUID, paging: Annotated[search.Paging, Query()]
+) -> Runs:
+    """Newest first."""
+    async with core.db.autocommit() as tx:
+        found = await search.runs_of(tx, await definitions.get(tx, caller, task_id), paging)
+    return Runs(runs=[task_view(run) for run in found])
+
+
+@routes.get("/{task_id}/runs/{run_id}")
+async def read_run(core: Services, caller: Viewer, task_id: UUID, run_id: UUID) -> OneRun:
+    async with core.db.autocommit() as tx:
+        definition, run = await definitions.get(tx, caller, task_id), await runs.find(tx, run_id)
+    if not run or run.definition_id != definition.id:
+        raise NotFound("The task has no run with that id.")
+    return OneRun(run=task_view(run))

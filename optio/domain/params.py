@@ -1,0 +1,59 @@
+"""A definition's parameters, and the JSON Schema that describes them."""
+
+from contextlib import suppress
+from typing import Annotated, Any
+
+import orjson
+from pydantic import AfterValidator
+
+from optio.domain.errors import Invalid
+from optio.domain.text import cut
+from optio.domain.values import storable
+
+Params = dict[str, Any]
+
+
+def _schema(schema: dict[str, Any]) -> dict[str, Any]:
+    import jsonschema  # slow to import, and most definitions have no schema
+
+    try:
+        jsonschema.Draft202012Validator.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise Invalid(f"is not a JSON Schema: at {error.json_path}, {cut(error.message, 300)}") from None
+    return schema
+
+
+ParamsSchema = Annotated[dict[str, Any], AfterValidator(_schema)]
+
+
+def checked_params(given: Params, schema: dict[str, Any] | None) -> Params:
+    """With defaults filled in, and with text read as the number or boolean that the schema asks for."""
+    if not schema:
+        return given
+    import jsonschema
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    params = dict(given)
+    for name, rule in schema.get("properties", {}).items():
+        if isinstance(rule, dict) and params.get(name) is None and "default" in rule:
+            params[name] = rule["default"]
+        elif isinstance(rule, dict) and isinstance(params.get(name), str):
+            params[name] = _from_text(params[name], rule.get("type"))
+    validator = jsonschema.Draft202012Validator(schema, registry=Registry())  # an empty one fetches no URL
+    try:
+        problem = jsonschema.exceptions.best_match(validator.iter_errors(params))
+    except (Unresolvable, RecursionError):
+        raise Invalid("paramsSchema has a $ref that leads outside it, or round in a circle.") from None
+    if problem:
+        where = ".".join(map(str, problem.absolute_path))
+        raise Invalid(f"{f'Parameter {where}' if where else 'Parameters'}: {cut(problem.message, 300)}.")
+    return params
+
+
+def _from_text(text: str, wanted: object) -> Any:
+    """Forms and command lines have only text."""
+    if wanted in ("integer", "number", "boolean", "array", "object"):
+        with suppress(ValueError):
+            return storable(orjson.loads(text.lower() if wanted == "boolean" else text))
+    return text

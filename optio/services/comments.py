@@ -1,0 +1,43 @@
+"""People's notes on a run."""
+
+from uuid import UUID
+
+from sqlalchemy import delete, insert, select, update
+
+from optio.db import events
+from optio.db.database import Transaction
+from optio.db.tables import Comment, Run
+from optio.domain.access import Caller
+from optio.domain.errors import Forbidden, NotFound
+
+
+async def listing(tx: Transaction, run: Run) -> list[Comment]:
+    return await tx.all(select(Comment).where(Comment.run_id == run.id).order_by(Comment.created_at))
+
+
+async def add(tx: Transaction, caller: Caller, run: Run, content: str) -> Comment:
+    comment = await tx.one(
+        insert(Comment).returning(Comment), run_id=run.id, user_id=caller.user_id, content=content
+    )
+    await events.add(tx, run, "comment", commentId=str(comment.id))
+    return comment
+
+
+async def edit(tx: Transaction, caller: Caller, run: Run, comment_id: UUID, content: str) -> Comment:
+    await _require_own(tx, caller, run, comment_id)
+    return await tx.one(
+        update(Comment).where(Comment.id == comment_id).values(content=content).returning(Comment)
+    )
+
+
+async def remove(tx: Transaction, caller: Caller, run: Run, comment_id: UUID) -> None:
+    await _require_own(tx, caller, run, comment_id)
+    await tx.execute(delete(Comment).where(Comment.id == comment_id))
+
+
+async def _require_own(tx: Transaction, caller: Caller, run: Run, comment_id: UUID) -> None:
+    comment = await tx.first(select(Comment).where(Comment.id == comment_id, Comment.run_id == run.id))
+    if not comment:
+        raise NotFound("The task has no comment with that id.")
+    if comment.user_id != caller.user_id:
+        raise Forbidden("Only its author may change a comment.")
