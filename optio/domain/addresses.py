@@ -11,7 +11,7 @@ GITHUB = "https://github.com"
 
 _SEGMENT = re.compile(r"(?!\.+$)[a-z0-9._-]+")
 _HOST = re.compile(r"[a-z0-9._-]+|[0-9a-f:]+")
-_SCP_FORM = re.compile(r"[^/@:]+@([^/:]+):/?(.+)")
+_SCP_FORM = re.compile(r"(?:[^/@:]+@|(?=github\.com:(?!443/)))([^/:]+):/?(.+)")
 _BAD_BRANCH = re.compile(r"^[-./]|[./]$|\.\.|//|/\.|\.lock(/|$)|[^a-zA-Z0-9._/-]|^HEAD$")
 
 
@@ -43,7 +43,7 @@ class RepoAddress:
 def parse_repo(text: str) -> RepoAddress:
     """Read `owner/name`, a web URL, a clone URL or an SSH address. Credentials in it are dropped."""
     try:
-        return _parse(text.strip().lower())
+        return _parse(text.removeprefix("\ufeff").strip().lower())
     except ValueError:
         raise Invalid(
             "That is not a repo's address. Give owner/name, or a URL such as https://github.com/owner/name."
@@ -56,9 +56,9 @@ def _parse(text: str) -> RepoAddress:
     elif "://" not in text:
         names_a_host = re.match(r"[^/]*[.:]|localhost/", text)
         text = f"https://{text}" if names_a_host else f"{GITHUB}/{text}"
-    url = urlsplit(text)
+    url = urlsplit(text.removeprefix("git+"))
     host, segments = url.hostname or "", [part for part in url.path.split("/") if part]
-    if url.scheme not in ("http", "https", "ssh", "git", "git+ssh") or not _HOST.fullmatch(host):
+    if url.scheme not in ("http", "https", "ssh", "git") or not _HOST.fullmatch(host):
         raise ValueError
     if host in ("github.com", "www.github.com", "ssh.github.com"):
         origin, segments = GITHUB, segments[:2]  # the rest is a page of the repo, such as /tree/main

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 REDACTED = "[redacted]"
 SHORTEST_SECRET = 4
@@ -26,7 +26,7 @@ def cut(text: str, limit: int) -> str:
 
 
 def tail(text: str, limit: int) -> str:
-    return text if len(text) <= limit else "…" + text[1 - limit :]
+    return text if len(text) <= limit else "…" + text[len(text) - limit + 1 :]
 
 
 def first_line(text: str, limit: int) -> str:
@@ -64,10 +64,13 @@ class Redactor:
 def _forms(secret: str) -> set[str]:
     if len(secret) < SHORTEST_SECRET:
         return set()
-    encoded = base64.b64encode(secret.encode()[: len(secret.encode()) // 3 * 3]).decode()
+    # Base64 works in threes of bytes, and a secret within a longer text may begin at any of the three.
+    shifted = (secret.encode()[skip:] for skip in range(3))
+    encoded = (base64.b64encode(data[: len(data) // 3 * 3]).decode() for data in shifted)
     # Output is read a line at a time, so a key of several lines is never seen whole.
-    pieces = {encoded, *(plain(line).strip() for line in secret.splitlines())}
-    whole = {plain(secret), json.dumps(secret)[1:-1], quote(secret, safe="")}
+    pieces = {*encoded, *(plain(line).strip() for line in secret.splitlines())}
+    in_json = (json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False))
+    whole = {plain(secret), *in_json, quote(secret), quote(secret, safe=""), quote_plus(secret)}
     return {form for form in whole if form} | {
         piece for piece in pieces if len(piece) >= _SHORTEST_SECRET_LINE
     }

@@ -1,0 +1,11 @@
+from datetime import UTC, datetime
+
+from hypothesis import HealthCheck, settings
+
+quick = settings(
+    max_examples=60, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+
+
+def utc(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
