@@ -2,17 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     AliasChoices,
     BeforeValidator,
     Field,
     PositiveInt,
     SecretStr,
+    ValidationInfo,
     field_validator,
-    model_validator,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -35,14 +36,17 @@ def _separated_by(separator: str) -> BeforeValidator:
     return BeforeValidator(split)
 
 
-def host_and_port(url: str) -> tuple[str, int]:
-    parts = urlsplit(url)
-    return parts.hostname or "", parts.port or 80
+def host_and_port(address: str) -> tuple[str, int]:
+    parts = urlsplit("//" + address.removeprefix("http://"))
+    if not parts.hostname or parts.path or parts.username:
+        raise Invalid("must name only a host and a port, with plain http if it is a URL")
+    return parts.hostname, parts.port or 80
 
 
 BaseUrl = Annotated[
     str, BeforeValidator(lambda url: url.strip().rstrip("/")), Field(pattern=r"^https?://[^\s/]\S*$")
 ]
+Listener = AfterValidator(lambda address: host_and_port(address) and address)
 
 
 class Settings(BaseSettings):
@@ -96,9 +100,9 @@ class Settings(BaseSettings):
     git_author_email: str = "optio@users.noreply.invalid"
     """That author's address."""
 
-    gateway_url: Annotated[BaseUrl, Field(pattern=r"^http://[^\s/@]+$")] | None = None
+    gateway_url: Annotated[BaseUrl, Listener] | None = None
     """Where pods find the gateway, as `http://host:port`. The Kubernetes runtime needs it."""
-    gateway_listen: Annotated[str, Field(pattern=r"^[^\s/@]+:\d+$")] | None = None
+    gateway_listen: Annotated[str, Field(pattern=r":\d+$"), Listener] | None = None
     """Where a worker's gateway listens for pods, as `host:port`. By default, those of its URL."""
     namespace: str = "optio"
     """The Kubernetes namespace that pods run in."""
@@ -122,13 +126,15 @@ class Settings(BaseSettings):
     turn_timeout_ms: Milliseconds = 2 * 3600_000
     """How long one execution of an agent may last."""
     repo_init_timeout_ms: Milliseconds = 600_000
-    """How long a fetch, a checkout or a push may take."""
+    """How long an image pull, a fetch, a checkout or a push may take."""
     retry_delay_ms: Milliseconds = 5_000
     """The wait before the first automatic retry. It doubles with each."""
     stall_threshold_ms: Milliseconds = 300_000
     """Silence after which a running task is shown as stalled."""
     stop_grace_ms: Milliseconds = 5_000
     """How long a stopped agent has between SIGTERM and SIGKILL."""
+    pod_schedule_timeout_ms: Milliseconds = 60_000
+    """How long a pod may wait for a node before its task is tried again."""
     repo_pod_idle_ms: Milliseconds = 600_000
     """How long a repo's sandbox is kept with no work."""
     workflow_pod_idle_ms: Milliseconds = 600_000
@@ -151,18 +157,19 @@ class Settings(BaseSettings):
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().resolve()
 
-    @model_validator(mode="after")
-    def _pods_can_find_the_gateway(self) -> Self:
-        if self.runtime == "kubernetes" and not self.gateway_address:
-            raise Invalid("Set OPTIO_GATEWAY_URL to the address at which pods reach this Optio's gateway.")
-        return self
+    @field_validator("gateway_url")
+    @classmethod
+    def _needed_by_pods(cls, url: str | None, others: ValidationInfo) -> str | None:
+        if not url and others.data.get("runtime") == "kubernetes":
+            raise Invalid("must be set to the address at which pods reach the gateway, as http://host:port")
+        return url
 
     @property
     def gateway_address(self) -> tuple[str, int] | None:
         """The host and port on which the gateway listens for pods. None if there are no pods."""
         if self.runtime != "kubernetes" or not self.gateway_url:
             return None
-        return host_and_port(f"//{self.gateway_listen}" if self.gateway_listen else self.gateway_url)
+        return host_and_port(self.gateway_listen or self.gateway_url)
 
     @property
     def gateway_dir(self) -> Path:

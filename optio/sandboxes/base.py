@@ -54,6 +54,8 @@ class Exit:
     timed_out: bool = False
     flooded: bool = False
     """It was ended for printing more than a spool may hold."""
+    out_of_memory: bool = False
+    """The kernel killed it at the sandbox's memory limit. Where that kills the whole sandbox, it is lost."""
     stderr: str = ""
 
 
@@ -111,7 +113,10 @@ class Sandboxes(Protocol):
         """Raise `CannotStart`, naming the ways out, if this kind of sandbox cannot work here."""
 
     async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_KIND) -> None:
-        """Return once it is ready. Repeated or simultaneous calls make one, and never revive a dead one."""
+        """Return once it is ready. Repeated or simultaneous calls make one, and never revive a dead one.
+
+        Raises `Incurable` or `Curable` if it cannot be made, and `SandboxLost` if it has died.
+        """
 
     async def connect(self, sandbox: UUID) -> Runner:
         """This process's connection to it, opened anew if it broke. Raises `SandboxLost`."""

@@ -8,11 +8,14 @@ from pathlib import Path
 
 from optio.sandboxes.runner.server import Config
 
+SPOOL_LIMIT = 1 << 30
+PYTHON_OPTIONS = ["-IS", "-X", "utf8"]
+
 
 @cache
 def runner_zip() -> bytes:
     archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as files:
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as files:
         files.writestr("__main__.py", "from runner.server import main\nmain()\n")
         for module in Path(__file__).with_name("runner").glob("*.py"):
             files.write(module, f"runner/{module.name}")
@@ -20,4 +23,4 @@ def runner_zip() -> bytes:
 
 
 def runner_command(python: Path, archive: Path, config: Config) -> list[str]:
-    return [str(python), "-IS", "-X", "utf8", str(archive), json.dumps(config)]
+    return [str(python), *PYTHON_OPTIONS, str(archive), json.dumps(config)]

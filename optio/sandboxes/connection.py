@@ -15,8 +15,13 @@ from optio.sandboxes.runner.wire import CHUNK, VERSION, Wire
 
 _FRAME_LIMIT = CHUNK + (256 << 10)
 _HELLO_TIMEOUT_S = 20
+PING_GAP_S, PING_TIMEOUT_S = 10.0, 30.0
 _BROKEN = (OSError, EOFError, ValueError, RecursionError)
 _ERRORS: dict[str, type[OptioError]] = {"stopped": TurnStopped, "invalid": Invalid}
+
+
+class OtherProtocol(Incurable):
+    pass
 
 
 class _Hello(BaseModel):
@@ -24,6 +29,7 @@ class _Hello(BaseModel):
     env: dict[str, str]
     gateway_url: str
     proxy_url: str | None
+    machine: str = ""
 
 
 class _Reply(BaseModel):
@@ -43,12 +49,14 @@ class Connection:
         self.env: Mapping[str, str] = hello.env
         self.gateway_url = hello.gateway_url
         self.proxy_url = hello.proxy_url
+        self.machine = hello.machine
+        """As `uname -m` says it."""
         self._wire = wire
         self._ids = itertools.count()
         self._waiting: dict[int, asyncio.Future[tuple[_Reply, bytes] | None]] = {}
         self.broken: str | None = None
         """Why it can be used no more."""
-        self._listening = asyncio.create_task(self._listen())
+        self._chores = [asyncio.create_task(self._listen()), asyncio.create_task(self._keep_alive())]
 
     @classmethod
     async def open(cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> Self:
@@ -57,7 +65,7 @@ class Connection:
             async with asyncio.timeout(_HELLO_TIMEOUT_S):
                 hello, _ = await wire.receive(_FRAME_LIMIT)
             if isinstance(hello, dict) and hello.get("version") != VERSION:
-                raise Incurable(
+                raise OtherProtocol(
                     f"The sandbox's runner speaks protocol {hello.get('version')!r:.20} and this Optio "
                     f"{VERSION}. Run the release that made the sandbox until its tasks end, or cancel them."
                 )
@@ -70,8 +78,11 @@ class Connection:
 
     async def close(self) -> None:
         self._break("it was closed")
-        self._listening.cancel()
-        await asyncio.wait([self._listening])
+        await asyncio.wait(self._chores)
+
+    async def which(self, command: str) -> str | None:
+        reply, path = await self._call("which", command=command)
+        return path.decode(errors="replace") if reply.found else None
 
     async def start(self, turn: UUID, step: str, job: Job) -> None:
         fields = vars(job) | {"argv": list(job.argv), "env": dict(job.env), "files": dict(job.files)}
@@ -138,10 +149,21 @@ class Connection:
         except _BROKEN as error:
             self._break(_describe(error))
 
+    async def _keep_alive(self) -> None:
+        """Asks the runner itself, because any hop on the way to a pod may die in silence."""
+        try:
+            while True:
+                await asyncio.sleep(PING_GAP_S)
+                await asyncio.wait_for(self._call("ping"), PING_TIMEOUT_S)
+        except (TimeoutError, OptioError):
+            self._break("the runner stopped answering")
+
     def _break(self, reason: str) -> None:
         if not self.broken:
             self.broken = reason
             self._wire.close()
+            for chore in self._chores:
+                chore.cancel()
         for waiting in self._waiting.values():
             if not waiting.done():
                 waiting.set_result(None)

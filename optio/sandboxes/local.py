@@ -19,15 +19,13 @@ from uuid import UUID
 from optio.domain.errors import Curable, Incurable
 from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
 from optio.programs import NpmProgram, Programs, locked
-from optio.sandboxes import bubblewrap, machine, unix
+from optio.sandboxes import bubblewrap, bundle, machine, unix
 from optio.sandboxes.base import Runner, RunnerUnreachable, SandboxLost
-from optio.sandboxes.bundle import runner_command, runner_zip
 from optio.sandboxes.connection import Connection
 from optio.sandboxes.runner.files import deletion
 from optio.sandboxes.runner.server import Config
 from optio.settings import Settings
 
-SPOOL_LIMIT = 1 << 30
 _DEATH_TIMEOUT_S = 30
 # The shell exits at once, so the sandbox is no child of the worker. Its command writes the pid to file 3.
 _DETACH = '{ "$@" <&3 3>info.json & } 3<&0'
@@ -86,13 +84,13 @@ class BareSandboxes:
     def _command(self, folder: Path) -> list[str]:
         config = self._config(folder / "workspace", folder / "spools", self._settings.gateway_dir)
         record_pid = ["/bin/sh", "-c", """echo '{"child-pid":' $$ '}' >&3; exec "$@" 3>&-""", "sh"]
-        return record_pid + runner_command(machine.PYTHON, folder / "runner.zip", config)
+        return record_pid + bundle.runner_command(machine.PYTHON, folder / "runner.zip", config)
 
     def _config(self, root: Path, spools: Path, gateway: Path) -> Config:
         return Config(
             root=str(root),
             spools=str(spools),
-            spool_limit=SPOOL_LIMIT,
+            spool_limit=bundle.SPOOL_LIMIT,
             env=machine.environment(self._settings),
             grace_s=self._settings.stop_grace_ms / 1000,
             gateway=f"unix:{gateway}/*.gateway",
@@ -106,7 +104,7 @@ class BareSandboxes:
     def _launch(self, folder: Path) -> None:
         for needed in self._settings.gateway_dir, folder, folder / "workspace", folder / "spools":
             needed.mkdir(mode=0o700, exist_ok=True)
-        (folder / "runner.zip").write_bytes(runner_zip())
+        (folder / "runner.zip").write_bytes(bundle.runner_zip())
         with (
             unix.listen(folder / "socket") as listener,
             (folder / "alive").open("w") as alive,
@@ -162,7 +160,7 @@ class LocalSandboxes(BareSandboxes):
         config = self._config(bubblewrap.ROOT, own / "spools", own / "gateway")
         config |= {"proxy": f"unix:{own}/gateway/*.proxy", "watched": True}
         options = bubblewrap.prepare(folder, self._settings, self._programs)
-        runner = runner_command(machine.PYTHON, own / "runner.zip", config)
+        runner = bundle.runner_command(machine.PYTHON, own / "runner.zip", config)
         return [str(self._bwrap), "--info-fd", "3", *options, *runner]
 
 

@@ -1,11 +1,12 @@
 import asyncio
+import socket
 from contextlib import asynccontextmanager
 from uuid import uuid4
 
 import psutil
 
 from optio.programs import Programs
-from optio.sandboxes import open_sandboxes
+from optio.sandboxes import open_sandboxes, unix
 from optio.sandboxes.base import Job
 
 
@@ -57,11 +58,19 @@ def unruly(turn):
     """
 
 
+def gateway_listener(settings):
+    """A socket where sandboxes look for the gateway. Local ones must pass over a dead worker's."""
+    if settings.gateway_address:
+        return socket.create_server(settings.gateway_address)
+    unix.listen(settings.gateway_dir / "dead.gateway").close()
+    return unix.listen(settings.gateway_dir / "live.gateway")
+
+
 @asynccontextmanager
 async def serving(handle, sock=None):
-    """A server on a free loopback port, or on the given Unix socket."""
+    """A server on a free loopback port, or on the given socket."""
     if sock:
-        server = await asyncio.start_unix_server(handle, sock=sock)
+        server = await asyncio.start_server(handle, sock=sock)
     else:
         server = await asyncio.start_server(handle, "127.0.0.1", 0)
     try:

@@ -55,6 +55,16 @@ async def test_nonsense_breaks_the_connection(ends, nonsense):
             await connection.read(uuid4(), "step", 0)
 
 
+async def test_a_runner_that_falls_silent_is_noticed(ends, monkeypatch):
+    monkeypatch.setattr("optio.sandboxes.connection.PING_GAP_S", 0.01)
+    monkeypatch.setattr("optio.sandboxes.connection.PING_TIMEOUT_S", 0.01)
+    ours, theirs = ends
+    Wire(*theirs).post(HELLO)
+    connection = await Connection.open(*ours)
+    with pytest.raises(RunnerUnreachable, match="stopped answering"):
+        await connection.read(uuid4(), "step", 0)
+
+
 async def test_a_file_that_claims_to_be_small_is_still_limited(ends):
     ours, theirs = ends
     wire = Wire(*theirs)

@@ -4,18 +4,17 @@ import asyncio
 import os
 import signal
 import sys
-from dataclasses import replace
 from uuid import uuid4
 
 import pytest
 
-from optio.domain.errors import Incurable, Invalid, TooLarge
-from optio.programs import NpmProgram
-from optio.sandboxes import local, unix
+from optio.domain.errors import Invalid, TooLarge
+from optio.sandboxes import bundle
 from optio.sandboxes.base import Exit, Output, RunnerUnreachable, SandboxLost, TurnStopped
 from tests.sandboxes.support import (
     begin,
     follow,
+    gateway_listener,
     printed,
     processes_of,
     run,
@@ -64,7 +63,7 @@ async def test_large_input_and_output_arrive_whole_in_bounded_pieces(runner, tur
 
 
 async def test_a_flood_is_ended(sandboxes, sandbox, monkeypatch):
-    monkeypatch.setattr(local, "SPOOL_LIMIT", 100_000)
+    monkeypatch.setattr(bundle, "SPOOL_LIMIT", 100_000)
     await sandboxes.create(sandbox)
     assert await run(await sandboxes.connect(sandbox), "yes") == ("y\n" * 50_000, Exit(143, flooded=True))
 
@@ -203,7 +202,6 @@ async def test_the_relay_holds_a_connection_until_a_worker_listens(runner, setti
         writer.write((await reader.read()).upper())
         writer.close()
 
-    unix.listen(settings.gateway_dir / "dead.gateway").close()
     script = f"""
 import socket
 connection = socket.create_connection(("127.0.0.1", {runner.gateway_url.rpartition(":")[2]}))
@@ -213,18 +211,8 @@ print("sent", flush=True)
 print(connection.makefile().read())
 """
     await begin(runner, turn, "", argv=["python3", "-ISc", script])
-    async with serving(shout, unix.listen(settings.gateway_dir / "live.gateway")):
+    async with serving(shout, gateway_listener(settings)):
         assert await follow(runner, turn) == ("sent\nHELLO\n", Exit(0))
-
-
-async def test_a_program_on_the_agent_path_is_not_fetched(sandboxes, sandbox, runner, settings):
-    tool = settings.agent_path[0] / "git"
-    tool.write_text("#!/bin/sh\necho mine")
-    tool.chmod(0o755)
-    program = NpmProgram("git", "bin/git", {})
-    assert await printed(runner, f"'{await sandboxes.locate(sandbox, program)}'; git") == "mine\nmine"
-    with pytest.raises(Incurable, match="has no build"):
-        await sandboxes.locate(sandbox, replace(program, command="sh"))
 
 
 async def test_workers_share_one_sandbox_and_may_drop_their_connections(sandboxes, sandbox, settings, turn):
@@ -253,9 +241,9 @@ os.dup2(1, 77)
 asyncio.run(sandboxes_for(Settings()).create(uuid.UUID(sys.argv[1])))
 os.killpg(0, signal.SIGKILL)
 """
-    env = {
-        f"OPTIO_{name.upper()}": str(getattr(settings, name)) for name in ("runtime", "data_dir", "cache_dir")
-    }
+    names = "runtime", "data_dir", "cache_dir", "gateway_url", "namespace", "agent_image"
+    env = {f"OPTIO_{name.upper()}": str(getattr(settings, name) or "") for name in names}
+    env["KUBECONFIG"] = os.environ.get("KUBECONFIG", "")
     maker = await asyncio.create_subprocess_exec(
         *(sys.executable, "-c", script, str(sandbox)),
         env=env | {"SECRET": "made-up", "PYTHONPATH": os.pathsep.join(sys.path)},
@@ -295,14 +283,3 @@ async def test_destroying_leaves_no_trace(sandboxes, sandbox, runner, settings, 
     await sandboxes.destroy(sandbox)
     with pytest.raises(SandboxLost):
         await sandboxes.connect(sandbox)
-
-
-@pytest.mark.parametrize("kind", ["none"])  # only root may look into a confined runner
-async def test_removed_turns_leave_the_runner_holding_nothing(runner, turn):
-    await begin(runner, turn, f"echo {turn}; sleep 60; true")
-    process = next(p for p in processes_of(turn)[0].parents() if p.name() == "optio-runner")
-    before = process.num_fds()
-    for finished in (uuid4() for _ in range(10)):
-        await begin(runner, finished, "echo output")
-        await runner.remove(finished, [])
-    assert process.num_fds() == before

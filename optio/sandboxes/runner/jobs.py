@@ -102,13 +102,17 @@ class Job:
 
     async def _run(self, command: Command, stdin: bytes, lock: str | None) -> int:
         async with self._host.locks.setdefault(lock or self, asyncio.Lock()):
+            memory_kills = processes.memory_kills()
             with ExitStack() as cleanup:
                 try:
                     pid = self._fork(command, stdin, cleanup)
                 except OSError as error:
                     self._keep_stderr(f"Cannot run {command.argv[0]}: {error}\n".encode(errors="replace"))
                     return supervisor.CANNOT_RUN
-                return await self._host.wait(pid)
+                code = await self._host.wait(pid)
+                if code == 128 + signal.SIGKILL and processes.memory_kills() > memory_kills:
+                    self._ended_for = self._ended_for or "out_of_memory"
+                return code
 
     def _fork(self, command: Command, stdin: bytes, cleanup: ExitStack) -> int:
         loop = asyncio.get_running_loop()

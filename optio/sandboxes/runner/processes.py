@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Container
 from contextlib import suppress
+from pathlib import Path
 
 LINUX = sys.platform == "linux"
 _SET_PDEATHSIG, _SET_DUMPABLE, _SET_NAME, _SET_CHILD_SUBREAPER = 1, 4, 15, 36
@@ -26,6 +27,14 @@ def forbid_tracing() -> None:
 
 def die_with_parent() -> None:
     _prctl(_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def memory_kills() -> int:
+    """How many processes the kernel has killed for this container's memory limit, under either cgroup."""
+    for counters in "/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control":
+        with suppress(OSError, KeyError):
+            return int(dict(map(str.split, Path(counters).read_text().splitlines()))["oom_kill"])
+    return 0
 
 
 def reap() -> tuple[dict[int, int], bool]:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 _PATIENCE_S = 600
+_CONNECT_TIMEOUT_S = 10
 
 
 async def open_relay(upstream: str) -> str:
@@ -65,4 +66,8 @@ async def _connect_unix(pattern: str) -> Streams:
 
 async def _connect_tcp(address: str) -> Streams:
     host, _, port = address.rpartition(":")
-    return await asyncio.open_connection(host, int(port))
+    try:
+        # A worker that has gone may swallow packets, and the kernel would try it for minutes.
+        return await asyncio.wait_for(asyncio.open_connection(host, int(port)), _CONNECT_TIMEOUT_S)
+    except asyncio.TimeoutError:  # noqa: UP041 (no OSError before Python 3.11)
+        raise ConnectionRefusedError from None

@@ -1,4 +1,4 @@
-"""Serves workers, on the listening socket that is this process's stdin."""
+"""Serves workers."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ import resource
 import signal
 import socket
 import sys
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypedDict
 
@@ -36,6 +36,7 @@ class Config(TypedDict):
 
 
 def main() -> None:
+    """On Optio's own machine, where the listening socket comes as stdin."""
     config: Config = json.loads(sys.argv[1])
     listener = socket.socket(fileno=os.dup(0))
     nothing = os.open(os.devnull, os.O_RDWR)
@@ -44,34 +45,42 @@ def main() -> None:
         os.dup2(nothing, 1)
         processes.die_with_parent()
         processes.forbid_tracing()
-    processes.adopt_orphans(b"optio-runner")
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    run(listener, config, is_worker=lambda _: True)  # the socket is out of the agents' sight
+
+
+def run(listener: socket.socket, config: Config, is_worker: Callable[[socket.socket], bool]) -> None:
+    processes.adopt_orphans(b"optio-runner")
     for stray in signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM:
         signal.signal(stray, signal.SIG_IGN)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     os.umask(0o022)
-    asyncio.run(_serve(listener, config))
+    asyncio.run(_serve(listener, config, is_worker))
 
 
-async def _serve(listener: socket.socket, config: Config) -> None:
+async def _serve(listener: socket.socket, config: Config, is_worker: Callable[[socket.socket], bool]) -> None:
     host = Host(config["grace_s"], config["spools"], config["spool_limit"])
     turns = Turns(host, Path(config["root"]), config["env"])
     hello = {
         "version": VERSION,
+        "machine": os.uname().machine,
         "root": config["root"],
         "env": config["env"],
         "gateway_url": await open_relay(config["gateway"]),
         "proxy_url": config["proxy"] and await open_relay(config["proxy"]),
     }
-    server = await asyncio.start_unix_server(partial(_converse, turns, hello), sock=listener)
+
+    async def greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(Wire(reader, writer)) as wire:
+            if is_worker(writer.get_extra_info("socket")):
+                await _converse(turns, hello, wire)
+
+    server = await asyncio.start_unix_server(greet, sock=listener)
     await server.serve_forever()
 
 
-async def _converse(
-    turns: Turns, hello: Header, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
-    wire = Wire(reader, writer)
+async def _converse(turns: Turns, hello: Header, wire: Wire) -> None:
     answering: dict[int, asyncio.Task[None]] = {}
 
     async def answer(request: Header, data: bytes) -> None:
@@ -95,4 +104,3 @@ async def _converse(
                 asyncio.get_running_loop().call_soon(task.cancel)  # it has begun by then, and only waits
     for task in answering.values():
         asyncio.get_running_loop().call_soon(task.cancel)
-    wire.close()

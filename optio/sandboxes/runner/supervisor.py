@@ -67,6 +67,7 @@ def _spawn(command: Command, streams: Sequence[int]) -> int:
         command.env,
         file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
         setpgroup=0,
+        setsigmask=(),
         setsigdef=_CATCHABLE,
     )
 

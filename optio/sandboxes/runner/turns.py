@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
@@ -29,6 +30,13 @@ class Turns:
     def __init__(self, host: Host, root: Path, env: dict[str, str]) -> None:
         self._host, self._root, self._env = host, root, env
         self._turns: defaultdict[str, Turn] = defaultdict(Turn)
+
+    async def ping(self, _: bytes) -> Answer:
+        return _DONE
+
+    async def which(self, _: bytes, command: str) -> Answer:
+        path = shutil.which(command, path=self._env["PATH"])
+        return ({}, os.fsencode(path)) if path else _NOT_FOUND
 
     async def start(self, stdin: bytes, turn: str, step: str, job: Header) -> Answer:
         state = self._turns[turn]

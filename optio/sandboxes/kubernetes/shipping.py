@@ -1,0 +1,76 @@
+"""Copies an agent's CLI into a pod whose image lacks it, so that any image will do."""
+
+import asyncio
+import platform
+import socket
+import sys
+import tarfile
+from contextlib import suppress
+from pathlib import Path
+from uuid import UUID
+
+from optio.domain.errors import Curable, Incurable
+from optio.programs import NpmProgram, Programs
+from optio.sandboxes.connection import Connection
+from optio.sandboxes.kubernetes.cluster import Cluster
+from optio.sandboxes.kubernetes.manifest import CONTAINER, NODE_PREFIX, OWN, pod_name, script
+
+_NODE = "nodejs=22"
+_PLATFORMS = {"x86_64": "linux-x64", "aarch64": "linux-arm64"}
+_TIMEOUT_S = 600
+
+
+class Shipper:
+    def __init__(self, cluster: Cluster, programs: Programs) -> None:
+        self._cluster, self._programs = cluster, programs
+
+    async def provide(self, sandbox: UUID, runner: Connection, program: NpmProgram) -> str:
+        """The program's path in the pod."""
+        if path := await runner.which(program.command):
+            return path
+        if not (package := program.packages.get(_PLATFORMS.get(runner.machine, ""))):
+            raise Incurable(
+                f"`{program.command}` has no build for {runner.machine:.20}. Add one to the image."
+            )
+        if program.needs_node and not await runner.which("node"):
+            if (sys.platform, platform.machine()) != ("linux", runner.machine):
+                raise Incurable(
+                    f"`{program.command}` needs Node, and ours is for another machine. Add it to the image."
+                )
+            await self._copy(await self._programs.conda(_NODE), sandbox, NODE_PREFIX)
+        folder = await self._programs.npm(package)
+        if program.needs_node:
+            file = await self._programs.npm_program(program)
+        else:
+            file = next(folder.glob(program.path_in_package))
+        await self._copy(folder, sandbox, target := f"{OWN}/{folder.parent.name}")
+        return f"{target}/{file.relative_to(folder)}"
+
+    async def _copy(self, folder: Path, sandbox: UUID, target: str) -> None:
+        """On a stream of its own, so that no stop waits behind it."""
+        stream = await self._cluster.execute(pod_name(sandbox), CONTAINER, [*script("unpack"), target])
+        try:
+            done = await asyncio.to_thread(_offer, folder, stream.socket)
+        finally:
+            stream.ended.cancel()
+            await asyncio.wait([stream.ended])
+        if not done:
+            raise Curable(f"Could not copy {target} into the pod: {stream.complaint or 'the stream broke.'}")
+
+
+def _offer(folder: Path, peer: socket.socket) -> bool:
+    peer.settimeout(_TIMEOUT_S)
+    with (
+        suppress(ConnectionError, TimeoutError),
+        peer,
+        peer.makefile("rb") as said,
+        peer.makefile("wb") as pipe,
+    ):
+        if (line := said.readline(10)) == b"send\n":
+            with tarfile.open(fileobj=pipe, mode="w|", bufsize=1 << 18) as files:
+                files.add(folder, "files")
+                files.addfile(tarfile.TarInfo("end"))
+            pipe.flush()
+            line = said.readline(10)
+        return line == b"done\n"
+    return False

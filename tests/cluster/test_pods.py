@@ -1,0 +1,160 @@
+"""What only pods promise."""
+
+import asyncio
+import json
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+from kubernetes import client
+from ruamel.yaml import YAML
+
+from optio.agent_types import AGENT_TYPES
+from optio.domain.errors import CannotStart, Curable, Incurable
+from optio.domain.sandboxes import SandboxSpec
+from optio.programs import Programs
+from optio.sandboxes import open_sandboxes
+from optio.sandboxes.base import Exit, RunnerUnreachable, SandboxLost
+from optio.sandboxes.kubernetes.pods import PERMISSIONS
+from tests.sandboxes.support import begin, follow, printed, processes_of, run
+from tests.support import cluster
+from tests.support.waiting import until
+
+
+def pods(namespace):
+    return cluster.admin().list_namespaced_pod(namespace).items
+
+
+async def test_a_pod_is_as_asked_and_holds_no_token(sandboxes, sandbox, settings, namespace):
+    settings.agent_node_selector = {"kubernetes.io/os": "linux"}
+    settings.agent_tolerations = [{"key": "agents", "operator": "Exists"}]
+    await sandboxes.check()
+    await sandboxes.create(sandbox, SandboxSpec(image=cluster.STANDIN, cpu_request="10m", memory_limit="1Gi"))
+    [pod] = pods(namespace)
+    assert pod.spec.containers[0].resources.requests == {"cpu": "10m", "memory": "1Gi"}
+    assert (pod.spec.node_selector, pod.spec.tolerations[0].key) == (settings.agent_node_selector, "agents")
+    runner = await sandboxes.connect(sandbox)
+    assert runner.proxy_url is None
+    assert await printed(runner, "id -u; ls /run; env | grep -E 'OPTIO|KUBE' || true") == "1000\nlock\noptio"
+    assert await sandboxes.locate(sandbox, AGENT_TYPES["claude-code"].program) == "/usr/local/bin/claude"
+
+
+async def test_another_install_sees_none_of_ours(runner, settings):
+    other = open_sandboxes(settings, Programs(settings), uuid4())
+    assert await other.existing() == set()
+    await other.close()
+
+
+async def test_an_agent_cannot_give_the_runner_orders(runner):
+    script = (
+        "import socket; s = socket.socket(socket.AF_UNIX); s.connect('\\0optio-runner'); print(s.recv(9))"
+    )
+    assert await printed(runner, "", argv=["python3", "-c", script]) == "b''"
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "gemini"])
+async def test_a_cli_that_the_image_lacks_is_copied_in(sandboxes, sandbox, runner, agent):
+    program = AGENT_TYPES[agent].program
+    [path] = set(await asyncio.gather(*(sandboxes.locate(sandbox, program) for _ in range(2))))
+    version = await printed(runner, f"'{path}' --version", env={"HOME": "/tmp"})
+    assert program.packages["linux-x64"].version in version
+
+
+@pytest.mark.parametrize(
+    ("image", "policy", "cause"),
+    [
+        ("localhost/absent:1", "Never", "cannot be pulled"),
+        ("localhost/absent:1", "IfNotPresent", "cannot be pulled"),
+        ("localhost/Bad::name", "Never", "cannot be pulled"),
+        (cluster.NO_GIT, "Never", "lacks git"),
+        (cluster.NO_PYTHON, "Never", "lacks python3"),
+    ],
+)
+async def test_an_unusable_image_is_named(sandboxes, sandbox, settings, namespace, image, policy, cause):
+    settings.image_pull_policy = policy
+    with pytest.raises(Incurable, match=f"{image} cannot be used: it {cause}"):
+        await sandboxes.create(sandbox, SandboxSpec(image=image))
+    assert not pods(namespace)
+
+
+async def test_a_pod_that_fits_no_node_is_given_up(sandboxes, sandbox, settings, namespace):
+    settings.pod_schedule_timeout_ms = 2000
+    with pytest.raises(Curable, match=r"could not be scheduled: .*Insufficient cpu"):
+        await sandboxes.create(sandbox, SandboxSpec(cpu_request="5000"))
+    assert not pods(namespace)
+
+
+async def test_a_full_quota_refuses_only_new_pods(sandboxes, sandbox, namespace):
+    quota = {"metadata": {"name": "one"}, "spec": {"hard": {"pods": "1"}}}
+    cluster.admin().create_namespaced_resource_quota(namespace, quota)
+    until(lambda: cluster.admin().read_namespaced_resource_quota("one", namespace).status.used)
+    for _ in range(2):
+        await sandboxes.create(sandbox)
+    await sandboxes.check()
+    with pytest.raises(Incurable, match=f"{cluster.AGENT}.*exceeded quota"):
+        await sandboxes.create(uuid4())
+
+
+async def test_the_documented_role_is_needed_and_enough(sandboxes, sandbox, namespace, tmp_path, monkeypatch):
+    request = {"spec": {"audiences": []}}
+    token = (
+        cluster.admin().create_namespaced_service_account_token("default", namespace, request).status.token
+    )
+    kubeconfig = YAML(typ="safe").load(Path(cluster.kubeconfig()))
+    for user in kubeconfig["users"]:
+        user["user"] = {"token": token}
+    (tmp_path / "config").write_text(json.dumps(kubeconfig))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    with pytest.raises(CannotStart, match="may not create pods, delete pods"):
+        await sandboxes.check()
+    with pytest.raises(Incurable, match='cannot create resource "pods"'):
+        await sandboxes.create(sandbox)
+
+    rbac, named = client.RbacAuthorizationV1Api(cluster.admin().api_client), {"metadata": {"name": "optio"}}
+    rules = [
+        {"apiGroups": [""], "resources": [kind], "verbs": list(verbs)} for kind, verbs in PERMISSIONS.items()
+    ]
+    rbac.create_namespaced_role(namespace, named | {"rules": rules})
+    binding = {
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "optio"},
+        "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": namespace}],
+    }
+    rbac.create_namespaced_role_binding(namespace, named | binding)
+    review = {
+        "user": f"system:serviceaccount:{namespace}:default",
+        "resourceAttributes": {"namespace": namespace, "verb": "create", "resource": "pods"},
+    }
+    reviews = client.AuthorizationV1Api(cluster.admin().api_client)
+    until(lambda: reviews.create_subject_access_review({"spec": review}).status.allowed)
+    await sandboxes.check()
+    await sandboxes.create(sandbox)
+
+
+async def test_an_eviction_is_named_even_once_the_pod_is_gone(sandboxes, sandbox, runner, namespace):
+    [pod] = pods(namespace)
+    eviction = {"metadata": {"name": pod.metadata.name}}
+    cluster.admin().create_namespaced_pod_eviction(pod.metadata.name, namespace, eviction)
+    await asyncio.to_thread(until, lambda: not pods(namespace))
+    with pytest.raises(SandboxLost, match="was evicted"):
+        await sandboxes.connect(sandbox)
+
+
+async def test_running_out_of_memory_is_named(sandboxes, sandbox, turn):
+    await sandboxes.create(sandbox, SandboxSpec(memory_limit="128Mi"))
+    runner = await sandboxes.connect(sandbox)
+    _, ending = await run(runner, "", argv=["python3", "-c", "b'x' * (1 << 30)"])
+    assert ending == Exit(137, out_of_memory=True)
+    with pytest.raises(RunnerUnreachable):  # the runner holds the input of a job, so now it is the one killed
+        await run(runner, "true", stdin="x" * (200 << 20))
+    with pytest.raises(SandboxLost, match="out of memory"):
+        await sandboxes.connect(sandbox)
+
+
+async def test_a_broken_stream_loses_nothing(sandboxes, sandbox, runner, turn):
+    await begin(runner, turn, f"mkfifo gate; echo {turn}; cat gate; true")
+    with pytest.raises(RunnerUnreachable):
+        await run(runner, "pkill optio-bridge; sleep 60")
+    assert processes_of(turn)
+    again = await sandboxes.connect(sandbox)
+    await printed(again, "echo b > gate")
+    assert await follow(again, turn) == (f"{turn}\nb\n", Exit(0))
