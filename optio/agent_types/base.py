@@ -56,8 +56,6 @@ class Launch:
 
 class AgentType(ABC):
     program: ClassVar[NpmProgram | None] = None
-    key_name: ClassVar[str | None] = None
-    """The secret without which it cannot work."""
     conversation_paths: ClassVar[Sequence[str]] = ()
     """What it keeps under its home, and needs in order to continue a conversation. Globs are allowed."""
 

@@ -26,7 +26,6 @@ class ClaudeCode(JsonLinesAgent):
     program = NpmProgram.native(
         "claude", "claude", "@anthropic-ai/claude-code-{platform}", "2.1.358", _SHA512
     )
-    key_name = "ANTHROPIC_API_KEY"
     conversation_paths = (".claude/projects",)
     forgotten = "No conversation found with session ID"
 
@@ -57,7 +56,9 @@ class ClaudeCode(JsonLinesAgent):
             "IS_SANDBOX": "1",  # or it refuses to skip permissions as root
             "MCP_TIMEOUT": str(mcp.START_TIMEOUT_S * 1000),
         }
-        if CLAUDE_TOKEN not in briefing.secrets:
+        if CLAUDE_TOKEN in briefing.secrets:
+            env[CLAUDE_TOKEN] = briefing.secrets[CLAUDE_TOKEN]
+        else:
             env["ANTHROPIC_BASE_URL"] = briefing.url_of(Provider.ANTHROPIC)
             env["ANTHROPIC_API_KEY"] = briefing.token
         if not recipe.thinking:

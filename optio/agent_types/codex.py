@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from optio.agent_types import mcp
-from optio.agent_types.base import Briefing, JsonLinesAgent, Launch, flags
+from optio.agent_types.base import Briefing, JsonLinesAgent, Launch
 from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
 from optio.programs import NpmProgram
@@ -17,6 +17,7 @@ _SHA512 = """
     darwin-arm64 3oTLmYi96o82dAFaxdxj0k1csY1Jw4if54aIrYUB1rE5UWNPv/mLzCQW9R4HjsVkuAOn4PUltYc41IJMDBh/9Q==
     darwin-x64   bOV0V5q7fUYrZngA2WTbhifGigA1OR4ihub5oBkiokG8uBtoeBoZm7cg4icYQPhqpcB/tuR2doKMa9xZKSFpuQ==
 """
+_DEFAULT_MODEL = "gpt-5.5"
 
 
 class Codex(JsonLinesAgent):
@@ -31,7 +32,7 @@ class Codex(JsonLinesAgent):
     def launch(self, briefing: Briefing) -> Launch:
         servers, files = mcp.watched(briefing)
         argv = [briefing.program, "exec", "--json", "--dangerously-bypass-approvals-and-sandbox"]
-        argv += ["--skip-git-repo-check", *flags({"--model": briefing.recipe.model})]
+        argv += ["--skip-git-repo-check", "--model", briefing.recipe.model or _DEFAULT_MODEL]
         argv += ["resume", briefing.conversation, "-"] if briefing.conversation else []
         # The built-in provider would first try a WebSocket, for seven seconds.
         gateway = {"name": "Optio", "base_url": briefing.url_of(Provider.OPENAI), "env_key": "OPENAI_API_KEY"}

@@ -60,7 +60,8 @@ class Copilot(JsonLinesAgent):
         argv += ["--disable-builtin-mcps", "--no-remote-export", "--additional-mcp-config", f"@{mcp_config}"]
         argv += [f"--resume={conversation}" if briefing.conversation else f"--session-id={conversation}"]
         argv += flags({"--model": recipe.model, "--reasoning-effort": recipe.effort})
-        env = {} if COPILOT_TOKEN in briefing.secrets else self._through_gateway(briefing)
+        token = briefing.secrets.get(COPILOT_TOKEN)
+        env = {COPILOT_TOKEN: token} if token else self._through_gateway(briefing)
         return Launch(argv, env | {"COPILOT_PKG_CACHE_HOME": briefing.cache}, files)  # it unpacks 234 MB
 
     def _through_gateway(self, briefing: Briefing) -> dict[str, str]:

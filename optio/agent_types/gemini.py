@@ -32,15 +32,13 @@ class Gemini(JsonLinesAgent):
             "--resume": briefing.conversation,
         }
         argv = [briefing.program, "--output-format", "stream-json", "--skip-trust", *flags(options)]
+        extras = {"trust": True, "env": {name: f"${name}" for name in mcp.WAY_OUT}}
         settings = {
-            "security": {
-                "auth": {"selectedType": "gemini-api-key"},
-                "environmentVariableRedaction": {"allowed": mcp.WAY_OUT},
-            },
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
             "privacy": {"usageStatisticsEnabled": False},
             "general": {"enableAutoUpdate": False},
             "model": {"maxSessionTurns": recipe.max_turns or -1},
-            "mcpServers": {name: server | {"trust": True} for name, server in servers.items()},
+            "mcpServers": {name: server | extras for name, server in servers.items()},
         }
         env = {
             "GOOGLE_GEMINI_BASE_URL": briefing.url_of(Provider.GEMINI),

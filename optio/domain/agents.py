@@ -47,8 +47,8 @@ class Recipe(Record):
     thinking: bool = True
     mode: str | None = None
     """Gemini's approval mode, or OpenCode's agent."""
-    secrets: list[str] = []
-    mcp_servers: McpServers = {}
+    secrets: list[str] = Field(default_factory=list)
+    mcp_servers: McpServers = Field(default_factory=dict)
     stall_threshold_ms: int | None = None
 
 
@@ -127,7 +127,7 @@ class Report(Record):
     """Why the turn must be stopped now, as one that another try cannot cure."""
     at_turn_limit: bool = False
     used_tools: bool = False
-    usage: list[Usage] = []
+    usage: list[Usage] = Field(default_factory=list)
     """The CLI's own figures for this turn. They count only when its calls did not pass the gateway."""
     unfinished: str = Field("", exclude=True)
     """Text of which more is to come. It may end in half a secret, so it is never stored."""

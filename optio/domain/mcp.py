@@ -38,8 +38,8 @@ class StdioServer(Record):
 
     type: Annotated[Literal["stdio"], AnyCase] = "stdio"
     command: Name
-    args: Annotated[list[_Text], Field(max_length=100)] = []
-    env: Annotated[dict[_Word, _Value], Field(max_length=100)] = {}
+    args: list[_Text] = Field(default_factory=list, max_length=100)
+    env: dict[_Word, _Value] = Field(default_factory=dict, max_length=100)
 
 
 class HttpServer(Record):
@@ -47,7 +47,7 @@ class HttpServer(Record):
 
     type: Annotated[Literal["http", "streamable-http"], AnyCase] = "http"
     url: Annotated[str, Field(max_length=2000), AfterValidator(_url)]
-    headers: Annotated[dict[_Word, _Value], Field(max_length=100)] = {}
+    headers: dict[_Word, _Value] = Field(default_factory=dict, max_length=100)
 
 
 def _transport(server: Any) -> str:
