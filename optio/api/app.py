@@ -9,6 +9,7 @@ from optio.api import (
     access,
     actions,
     aliases,
+    apply,
     comments,
     definitions,
     health,
@@ -21,7 +22,20 @@ from optio.api import (
 from optio.api.errors import Problem, answer_errors
 from optio.services.core import Core
 
-_MODULES = (health, actions, tasks, definitions, logs, comments, repos, secrets, access, aliases, sockets)
+_MODULES = (
+    health,
+    actions,
+    tasks,
+    definitions,
+    logs,
+    comments,
+    repos,
+    secrets,
+    access,
+    apply,
+    aliases,
+    sockets,
+)
 
 
 def create_api(core: Core) -> FastAPI:
