@@ -16,7 +16,9 @@ CONTAINER = "agent"
 INSTALL_LABEL, SANDBOX_LABEL = "optio/install", "optio/sandbox"
 OWN = "/run/optio"
 """Holds the runner's code, its spools and the programs that were copied in."""
-NODE_PREFIX = f"{OWN}/node"
+NODE_ON_PATH = f"{OWN}/node-launcher"
+"""Last on the PATH. It is filled when a CLI needs Node and the image has none."""
+SCRIPTS = Path(__file__).with_name("scripts")
 
 _FOLDERS = {"workspace": "/workspace", "tmp": "/tmp", "optio": OWN}
 _USER = 1000
@@ -29,7 +31,7 @@ def pod_name(sandbox: UUID) -> str:
 @cache
 def script(name: str) -> tuple[str, ...]:
     """The command that runs `scripts/<name>.py` in a pod."""
-    source = (Path(__file__).with_name("scripts") / f"{name}.py").read_text()
+    source = (SCRIPTS / f"{name}.py").read_text()
     return ("python3", *bundle.PYTHON_OPTIONS, "-c", source)
 
 
@@ -83,7 +85,7 @@ def _runner_config(settings: Settings) -> Config:
         root=_FOLDERS["workspace"],
         spools=OWN,
         spool_limit=bundle.SPOOL_LIMIT,
-        env={"LANG": "C.UTF-8", "PATH": f"{NODE_PREFIX}/bin"},
+        env={"LANG": "C.UTF-8", "PATH": NODE_ON_PATH},
         grace_s=settings.stop_grace_ms / 1000,
         gateway=f"tcp:{host}:{port}",
         proxy=None,

@@ -13,7 +13,7 @@ from optio.domain.errors import Curable, Incurable
 from optio.programs import NpmProgram, Programs
 from optio.sandboxes.connection import Connection
 from optio.sandboxes.kubernetes.cluster import Cluster
-from optio.sandboxes.kubernetes.manifest import CONTAINER, NODE_PREFIX, OWN, pod_name, script
+from optio.sandboxes.kubernetes.manifest import CONTAINER, NODE_ON_PATH, OWN, SCRIPTS, pod_name, script
 
 _NODE = "nodejs=22"
 _PLATFORMS = {"x86_64": "linux-x64", "aarch64": "linux-arm64"}
@@ -37,7 +37,8 @@ class Shipper:
                 raise Incurable(
                     f"`{program.command}` needs Node, and ours is for another machine. Add it to the image."
                 )
-            await self._copy(await self._programs.conda(_NODE), sandbox, NODE_PREFIX)
+            await self._copy(await self._programs.conda(_NODE), sandbox, f"{OWN}/node")
+            await self._copy(SCRIPTS / "node-launcher", sandbox, NODE_ON_PATH)
         folder = await self._programs.npm(package)
         if program.needs_node:
             file = await self._programs.npm_program(program)
