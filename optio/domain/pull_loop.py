@@ -32,10 +32,16 @@ class Memory(Record):
     head_seen: bool = False
     picture: str = ""
     picture_since: datetime
+    resumes: int = 0
 
 
-def pushed(head_sha: str, now: datetime) -> Memory:
-    return Memory(head_sha=head_sha, head_since=now, picture_since=now)
+def pushed(head_sha: str, now: datetime, earlier: Memory | None = None) -> Memory:
+    resumes = earlier.resumes if earlier else 0
+    return Memory(head_sha=head_sha, head_since=now, picture_since=now, resumes=resumes)
+
+
+def after_a_person(memory: Memory | None) -> Memory | None:
+    return memory and memory.model_copy(update={"resumes": 0})
 
 
 def remember(memory: Memory, snapshot: Snapshot, policy: Policy, now: datetime) -> Memory:
