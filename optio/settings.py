@@ -141,6 +141,8 @@ class Settings(BaseSettings):
     """How long a definition's sandbox is kept with no work."""
     pr_watch_interval: Milliseconds = 30_000
     """The longest gap between looks at a pull request while its checks run."""
+    max_auto_resumes: PositiveInt = 10
+    """How often a task is resumed with no person, where its repo sets no cap."""
     checks_grace_ms: Milliseconds = 120_000
     """How long a new commit has to get its first check."""
     checks_settle_ms: Milliseconds = 15_000

@@ -16,7 +16,6 @@ UNSUPPORTED: dict[str, Any] = {
     "dockerInDocker": False,
     "secretProxy": False,
     "customDockerfile": None,
-    "autoResume": False,
     "reviewEnabled": False,
     "planningModeEnabled": False,
     "networkPolicy": "unrestricted",

@@ -22,7 +22,6 @@ class Record(BaseModel):
         serialize_by_alias=True,
         from_attributes=True,
         use_attribute_docstrings=True,
-        defer_build=True,
     )
 
 

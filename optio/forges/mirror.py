@@ -82,10 +82,8 @@ class Mirror:
         server = replace(self, env={"GIT_PROTOCOL": protocol})
         flags = ["--advertise-refs"] if request is None else []
         async with server._process("upload-pack", "--stateless-rpc", *flags, ".", stderr=DEVNULL) as git:
-            assert git.stdin
             assert git.stdout
-            git.stdin.write(request or b"")
-            git.stdin.close()
+            await _feed(git, request or b"")
             while piece := await git.stdout.read(1 << 18):
                 yield piece
             await git.wait()
@@ -130,15 +128,9 @@ class Mirror:
             return Incurable(f"The repo at {self.url} has moved. Use its new URL.")
         return Curable(f"Could not reach {self.url}. Check the URL and the network. Git said: {said}")
 
-    async def _git(self, *arguments: str, stdin: AsyncIterable[bytes] | None = None) -> str:
+    async def _git(self, *arguments: str, stdin: bytes | AsyncIterable[bytes] = b"") -> str:
         async with self._process(*arguments, stderr=PIPE) as git:
-            assert git.stdin
-            if stdin:
-                with suppress(ConnectionError):  # git has given up, and says why
-                    async for piece in stdin:
-                        git.stdin.write(piece)
-                        await git.stdin.drain()
-            git.stdin.close()
+            await _feed(git, stdin)
             output, errors = await git.communicate()
         if git.returncode:
             raise GitFailed((errors + output).decode(errors="replace").strip())
@@ -185,3 +177,16 @@ class Mirror:
             "LC_ALL": "C",
             **self.env,
         }
+
+
+async def _feed(git: asyncio.subprocess.Process, data: bytes | AsyncIterable[bytes]) -> None:
+    assert git.stdin
+    # Git may have ended already, and then its output says why. uvloop calls a closed pipe a RuntimeError.
+    with suppress(ConnectionError, RuntimeError):
+        if isinstance(data, bytes):
+            git.stdin.write(data)
+        else:
+            async for piece in data:
+                git.stdin.write(piece)
+                await git.stdin.drain()
+        git.stdin.close()

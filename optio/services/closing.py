@@ -100,7 +100,7 @@ class Closing:
         outcome, move = _outcome(turn), await _move(tx, turn, run)
         changes: dict[str, Any] = {"worktree_state": _worktree_state(move)} if turn.started_at else {}
         if run.state not in WORKING:
-            await runs.amend(tx, run, worktree_state="removed")
+            await runs.amend(tx, run, **changes)
             return
         if move.to is State.QUEUED:
             changes |= self._again(run, outcome)

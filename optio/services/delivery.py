@@ -127,7 +127,7 @@ class Delivery:
                 pr_number=pull.number,
                 pr_state=PullState.OPEN,  # until the watch says otherwise, and acts on it
                 pr_checks_status=None,
-                pr_memory=pull_loop.pushed(turn.pushed_sha or "", datetime.now(UTC)),
+                pr_memory=pull_loop.pushed(turn.pushed_sha or "", datetime.now(UTC), earlier=run.pr_memory),
             )
 
 

@@ -25,7 +25,7 @@ from optio.db.tables import Definition, Sandbox, Turn
 from optio.db.turns import IS_LIVE
 from optio.domain.definitions import Standalone
 from optio.domain.errors import Curable, Incurable
-from optio.sandboxes.base import Runner, Sandboxes, SandboxLost
+from optio.sandboxes.base import Runner, RunnerUnreachable, Sandboxes, SandboxLost
 from optio.services import placement, plans
 from optio.services.secrets import Reach
 from optio.settings import Settings
@@ -57,7 +57,9 @@ class Pool:
         """Make the sandbox if it was never made, and connect to it. One that fails is given no more turns."""
         try:
             return await self._open(sandbox_id)
-        except (SandboxLost, Incurable):
+        except RunnerUnreachable:
+            raise
+        except (SandboxLost, Incurable, Curable):
             await self._mark(sandbox_id, retired=True)
             raise
 

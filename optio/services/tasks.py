@@ -16,7 +16,7 @@ from optio.domain.addresses import parse_repo
 from optio.domain.agents import AgentChoice, require_command
 from optio.domain.errors import Conflict, WrongState
 from optio.domain.prompts import CARRY_ON
-from optio.domain.pull_loop import task_branch
+from optio.domain.pull_loop import Memory, after_a_person, task_branch
 from optio.domain.repos import RepoSettings, TaskOptions
 from optio.domain.runs import FORCE_REDO, RESUMABLE, RETRYABLE, Kind, Move, State
 from optio.domain.text import first_line
@@ -110,7 +110,14 @@ async def resume(
         prompt = f"{CARRY_ON}\n\nThe task stopped for this reason: {run.error_message}"
     move = Move(State.QUEUED, "user_resume")
     return await runs.transition(
-        tx, run, move, user_id=user_id, feedback=prompt, budget_usd=budget_usd, mishaps=0
+        tx,
+        run,
+        move,
+        user_id=user_id,
+        feedback=prompt,
+        pr_memory=_loop_restarted(run),
+        budget_usd=budget_usd,
+        mishaps=0,
     )
 
 
@@ -127,8 +134,19 @@ async def force_redo(tx: Transaction, run: Run, user_id: UUID) -> Run:
 async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | None, **changes: Any) -> Run:
     await _stop_turn(tx, run)
     await tx.execute(delete(SavedWork).where(SavedWork.run_id == run.id))
-    fresh = {"attempt": run.attempt + 1, "retry_count": 0, "mishaps": 0, "session_id": None, "feedback": None}
-    return await runs.transition(tx, run, move, user_id=user_id, **fresh, **changes)
+    fresh = {
+        "attempt": run.attempt + 1,
+        "retry_count": 0,
+        "mishaps": 0,
+        "session_id": None,
+        "feedback": None,
+        "pr_memory": _loop_restarted(run),
+    }
+    return await runs.transition(tx, run, move, user_id=user_id, **fresh | changes)
+
+
+def _loop_restarted(run: Run) -> Memory | None:
+    return run.pr_memory and after_a_person(run.pr_memory)
 
 
 async def _stop_turn(tx: Transaction, run: Run) -> None:

@@ -157,6 +157,8 @@ class Turns:
                 f"The agent was ended at its time limit of {minutes:g} minutes. "
                 "Resume the task, or raise OPTIO_TURN_TIMEOUT_MS."
             )
+        if ending.out_of_memory and ending.code:
+            return incurable("The agent ran out of memory. Raise memoryLimit, then resume the task.")
         if ending.flooded:
             return incurable("The agent was ended for printing more than a log may hold.")
         return AGENT_TYPES[desk.turn.recipe.agent_type].judge(ending.code, desk.redact(ending.stderr), report)

@@ -160,6 +160,13 @@ class Server:
         self.log = folder / f"{command}-{self.port}.log"
         self.client = Client(self.url)
 
+    @property
+    def database_url(self):
+        port, password = (
+            (self.data / "postgres" / name).read_text().strip() for name in ("port", "password")
+        )
+        return f"postgresql://optio:{password}@127.0.0.1:{port}/postgres"
+
     def start(self):
         seen = self.log.read_text().count(" is ready") if self.log.exists() else 0
         with self.log.open("a") as log:

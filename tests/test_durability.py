@@ -1,0 +1,153 @@
+"""Nothing is lost or done twice, whichever process stops."""
+
+import asyncio
+import signal
+import subprocess
+from contextlib import ExitStack
+from uuid import uuid4
+
+import psutil
+import psycopg
+import pytest
+from temporalio.client import Client
+
+from tests.support.server import OPTIO, Server, processes_with, remove_sandboxes, running
+from tests.support.waiting import free_port, until
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory):
+    """An Optio that these tests may stop."""
+    with running(tmp_path_factory.mktemp("own"), OPTIO_RECONCILE_RESYNC_INTERVAL="1000") as server:
+        yield server
+
+
+class Counter:
+    """An agent that counts until the test signals it, so that any gap, repeat or restart shows."""
+
+    def __init__(self, optio, repo):
+        self.optio, self.marker = optio, uuid4().hex
+        count = "i=0; while :; do echo $((i+=1)); sleep 0.02 & wait; done"
+        script = f"trap 'touch a; exit 0' USR1; {count} # {self.marker}"
+        self.task_id = optio.submit(repo, script)
+        self.wait_for_more()
+        self.process = min(processes_with(self.marker), key=psutil.Process.create_time)
+
+    def wait_for_more(self):
+        seen = len(self.optio.logs(self.task_id))
+        until(lambda: len(self.optio.logs(self.task_id)) > seen + 5)
+
+    def finish(self):
+        self.wait_for_more()
+        self.process.send_signal(signal.SIGUSR1)
+        assert self.optio.wait_for(self.task_id, "pr_opened")["attempt"] == 1
+        lines = self.optio.logs(self.task_id)
+        assert lines == [str(number + 1) for number in range(len(lines))]
+
+
+def child(server, name):
+    return next(
+        process for process in psutil.Process(server.process.pid).children() if name in process.name()
+    )
+
+
+def temporal_address(server):
+    return f"127.0.0.1:{(server.data / 'temporal/port').read_text().strip()}"
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["redeployed", "killed"])
+def test_the_same_agent_carries_on_across_a_restart(own, github, how):
+    agent = Counter(own.client, own.client.add_repo(github))
+    own.stop(how)
+    own.start()
+    agent.finish()
+
+
+def test_work_is_accepted_and_cancelled_while_temporal_is_down(own, github):
+    optio, repo = own.client, own.client.add_repo(github)
+    agent, temporal = Counter(optio, repo), child(own, "temporal")
+    temporal.suspend()
+    try:
+        accepted = optio.submit(repo, "touch a")
+        optio.post(f"/api/tasks/{agent.task_id}/cancel")
+        until(lambda: not processes_with(agent.marker))
+        assert optio.task(accepted)["startedAt"] is None
+    finally:
+        temporal.kill()  # and `optio up` starts it again
+    optio.wait_for(accepted, "pr_opened")
+
+
+def test_an_agent_outlasts_a_crash_of_postgresql(own, github):
+    agent = Counter(own.client, own.client.add_repo(github))
+    crashed = child(own, "postgres")
+    crashed.send_signal(signal.SIGQUIT)
+    until(lambda: not crashed.is_running())
+    until(lambda: all(own.client.http.get("/api/health").is_success for _ in range(20)))
+    agent.finish()
+
+
+def test_a_repo_task_whose_sandbox_dies_runs_again_and_a_script_with_effects_does_not(own, github):
+    optio, marker = own.client, uuid4().hex
+    script = f"echo started; sleep 600 # {marker}"
+    task_id, run_id = optio.submit(optio.add_repo(github), script), optio.run(optio.define(script))
+    for each in (task_id, run_id):
+        optio.wait_for_log(each, "started")
+    for process in processes_with(marker):
+        next(parent for parent in process.parents() if parent.name() == "bwrap").kill()
+
+    assert "effects" in optio.wait_for(run_id, "needs_attention")["errorMessage"]
+    until(lambda: optio.logs(task_id) == ["started", "started"])
+    assert optio.logs(run_id) == ["started"]
+    optio.post(f"/api/tasks/{task_id}/cancel")
+
+
+def test_a_terminated_workflow_comes_back_and_a_cancelled_one_cancels_its_task(own, github):
+    agent = Counter(own.client, own.client.add_repo(github))
+
+    def ask_temporal(action):
+        async def ask():
+            client = await Client.connect(temporal_address(own))
+            return await action(client.get_workflow_handle(f"task-{agent.task_id}-1"))
+
+        return asyncio.run(ask())
+
+    first = ask_temporal(lambda workflow: workflow.describe())
+    assert first.search_attributes["OptioTask"] == [agent.task_id]
+    ask_temporal(lambda workflow: workflow.terminate())
+    until(lambda: ask_temporal(lambda workflow: workflow.describe()).run_id != first.run_id)
+    agent.wait_for_more()
+    assert agent.process.is_running()
+
+    ask_temporal(lambda workflow: workflow.cancel())
+    own.client.wait_for(agent.task_id, "cancelled")
+    until(lambda: not processes_with(agent.marker))
+
+
+def test_the_same_agent_carries_on_when_one_of_two_workers_is_killed(own, github, tmp_path):
+    url = own.database_url.removesuffix("/postgres")
+    with psycopg.connect(own.database_url, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE split")
+    servers = {"OPTIO_DATABASE_URL": f"{url}/split", "OPTIO_TEMPORAL_ADDRESS": temporal_address(own)}
+    with ExitStack() as stack:
+        stack.callback(remove_sandboxes, tmp_path / "data")
+        api, first = (stack.enter_context(Server(tmp_path, part, **servers)) for part in ("api", "worker"))
+        agent = Counter(api.client, api.client.add_repo(github))
+        stack.enter_context(Server(tmp_path, "worker", **servers))
+        first.stop(signal.SIGKILL)
+        agent.finish()
+
+
+def test_a_start_that_cannot_work_says_what_to_do(own, tmp_path):
+    def refusal(**settings):
+        ended = subprocess.run(
+            [OPTIO, "up"], env=own.env | settings, capture_output=True, text=True, check=False
+        )
+        assert ended.returncode == 1
+        assert "Traceback" not in ended.stderr
+        return ended.stderr
+
+    assert "--port" in refusal(OPTIO_DATA_DIR=str(tmp_path))
+    assert "already running" in refusal(OPTIO_PORT=str(free_port()))
+    own.stop()
+    assert "not the one" in refusal(OPTIO_ENCRYPTION_KEY="0123456789abcdef" * 4)
+    own.start()

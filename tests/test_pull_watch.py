@@ -1,0 +1,92 @@
+"""Watching a pull request, and merging only what was checked."""
+
+import pytest
+
+from tests.support.waiting import until
+
+
+@pytest.fixture
+def opened(optio, github):
+    """A task with an open pull request, on a repo that merges automatically."""
+    repo = optio.add_repo(github, autoMerge=True)
+    task = optio.wait_for(optio.submit(repo, "date +%N > a"), "pr_opened")
+    return repo, task["id"], repo.head(task["branch"])
+
+
+def reason(optio, task_id):
+    return optio.wait_for(task_id, "needs_attention")["attentionReason"]
+
+
+def test_no_check_is_not_a_pass_and_a_late_one_still_counts(optio, opened):
+    repo, task_id, head = opened
+    assert reason(optio, task_id) == "checks_missing"
+    assert repo.pulls()[0].state == "open"
+    repo.set_check(head, "tests", "success")
+    optio.wait_for(task_id, "completed")
+
+
+def test_a_repo_that_says_it_has_no_ci_is_merged_without(optio, opened):
+    repo, task_id, _ = opened
+    optio.patch(f"/api/repos/{repo.id}", {"mergeWithoutChecks": True})
+    assert optio.wait_for(task_id, "completed")["prState"] == "merged"
+
+
+def test_a_red_check_needs_a_person_and_a_new_commit_needs_its_own_check(optio, opened):
+    repo, task_id, head = opened
+    repo.set_check(head, "unit tests", "failure")
+    assert "unit tests" in optio.wait_for(task_id, "needs_attention")["errorMessage"]
+
+    optio.post(f"/api/tasks/{task_id}/resume", {"prompt": "Fix it"})
+    until(lambda: repo.pulls()[0].head_sha != head)
+    repo.set_check(head, "unit tests", "success")
+    until(lambda: optio.task(task_id)["attentionReason"] == "checks_missing")
+    repo.set_check(repo.pulls()[0].head_sha, "unit tests", "success")
+    optio.wait_for(task_id, "completed")
+    assert len(repo.pulls()) == 1
+
+
+def test_a_change_request_holds_the_merge_until_it_is_withdrawn(optio, opened):
+    repo, task_id, head = opened
+    repo.review(1, "request_changes", "Rename it")
+    repo.set_check(head, "tests", "success")
+    assert reason(optio, task_id) == "review_changes_requested"
+    assert optio.task(task_id)["prReviewComments"] == "Rename it"
+    repo.review(1, "approve", "Fine after all")
+    optio.wait_for(task_id, "completed")
+
+
+def test_a_conflict_needs_a_person(optio, opened):
+    repo, task_id, head = opened
+    repo.commit("main", {"a": "theirs"})
+    repo.set_check(head, "tests", "success")
+    assert reason(optio, task_id) == "merge_conflicts"
+
+
+def test_a_failed_read_is_never_green(optio, github, opened):
+    repo, task_id, head = opened
+    github.server.fail("GET", f".*/{repo.full_name}/pulls/1/reviews", 403, "Resource not accessible", times=3)
+    repo.set_check(head, "tests", "success")
+    assert reason(optio, task_id) == "pr_unreadable"
+    assert repo.pulls()[0].state == "open"
+    optio.wait_for(task_id, "completed")
+
+
+def test_a_merge_whose_answer_is_lost_still_completes_the_task(optio, github, opened):
+    repo, task_id, head = opened
+    github.server.lose_answer("PUT", f".*/{repo.full_name}/pulls/1/merge")
+    repo.set_check(head, "tests", "success")
+    optio.wait_for(task_id, "completed")
+
+
+def test_without_auto_merge_a_person_decides(optio, host):
+    repo = optio.add_repo(host)
+    kept, dropped = (optio.wait_for(optio.submit(repo, f"touch {name}"), "pr_opened") for name in "ab")
+    repo.set_check(repo.head(kept["branch"]), "tests", "success")
+    until(lambda: optio.task(kept["id"])["prChecksStatus"] == "passing")
+
+    repo.close(dropped["prNumber"])
+    assert optio.wait_for(dropped["id"], "failed")["prState"] == "closed"
+    assert optio.task(kept["id"])["state"] == "pr_opened"
+    repo.merge(kept["prNumber"])
+    optio.wait_for(kept["id"], "completed")
+    assert optio.events(kept["id"])[-1]["trigger"] == "pr_merged"
