@@ -25,6 +25,7 @@ def activities(engine: Engine) -> list[Step]:
         Activity.OPEN_PULL: engine.delivery.open_pull,
         Activity.CLOSE_TURN: engine.closing.close_turn,
         Activity.WATCH_PULL: engine.watch.look,
+        Activity.FIRE_SCHEDULE: engine.ticks.fire,
     }
     return [activity.defn(name=name.value)(_heartbeating(step)) for name, step in steps.items()]
 

@@ -8,7 +8,7 @@ from fastapi import Depends, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from optio.api import actions, logs, tasks
+from optio.api import actions, logs, tasks, triggers
 from optio.api import definitions as unified
 from optio.api.requests import Member, Services, Start, Viewer, router
 from optio.api.views import OneRun, definition_view, task_view
@@ -65,6 +65,11 @@ def _rename_definitions(path: str, of_type: DefinitionType, one: str, many: str)
         ("DELETE", "", unified.remove, 204),
         ("POST", "/clone", clone, 201),
         ("GET", "/runs", unified.list_runs, 200),
+        ("GET", "/triggers", triggers.list_triggers, 200),
+        ("POST", "/triggers", triggers.create_trigger, 201),
+        ("PATCH", "/triggers/{trigger_id}", triggers.change_trigger, 200),
+        ("DELETE", "/triggers/{trigger_id}", triggers.remove_trigger, 204),
+        ("GET", "/triggers/{trigger_id}/deliveries", triggers.list_deliveries, 200),
     ):
         routes.add_api_route(
             f"{path}/{{task_id}}{suffix}",

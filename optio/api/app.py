@@ -13,11 +13,14 @@ from optio.api import (
     comments,
     definitions,
     health,
+    hooks,
     logs,
     repos,
     secrets,
     sockets,
     tasks,
+    templates,
+    triggers,
 )
 from optio.api.errors import Problem, answer_errors
 from optio.services.core import Core
@@ -27,6 +30,9 @@ _MODULES = (
     actions,
     tasks,
     definitions,
+    triggers,
+    hooks,
+    templates,
     logs,
     comments,
     repos,
@@ -49,6 +55,7 @@ def create_api(core: Core) -> FastAPI:
         ),
     )
     app.state.core = core
+    app.state.hook_rates = hooks.Rates()
     answer_errors(app)
     if origins := core.settings.allowed_origins:
         app.add_middleware(

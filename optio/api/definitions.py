@@ -14,7 +14,7 @@ from optio.domain.errors import NotFound
 from optio.domain.params import Params
 from optio.domain.runs import Kind
 from optio.domain.values import Record
-from optio.services import definitions, search
+from optio.services import definitions, search, triggers
 from optio.services.spawning import Firing, spawn
 
 routes = router("/api/tasks", "Definitions")
@@ -28,6 +28,8 @@ class OneDefinition(Record):
 
 class RunRequest(Record):
     params: Params | None = None
+    trigger_id: UUID | None = None
+    """One of the task's triggers, to record as the run's origin."""
 
 
 class Started(Record):
@@ -58,9 +60,11 @@ async def remove(core: Services, caller: Member, task_id: UUID) -> None:
 
 @routes.post("/{task_id}/clone", status_code=201)
 async def clone(core: Services, caller: Member, task_id: UUID) -> OneDefinition:
-    """The copy is paused."""
+    """The copy is paused, and has every trigger but the webhooks."""
     async with core.db.transaction() as tx:
-        copy = await definitions.clone(tx, caller, await definitions.get(tx, caller, task_id))
+        original = await definitions.get(tx, caller, task_id)
+        copy = await definitions.clone(tx, caller, original)
+        await triggers.copy(tx, original, copy)
     return OneDefinition(task=definition_view(copy))
 
 
@@ -68,9 +72,11 @@ async def clone(core: Services, caller: Member, task_id: UUID) -> OneDefinition:
 async def run_now(start: Start, task_id: UUID, request: RunRequest | None = None) -> Json:
     async def work(tx: Transaction) -> Started:
         definition = await definitions.get(tx, start.caller, task_id)
-        spawned = await spawn(
-            tx, definition, Firing((request and request.params) or {}, start.caller.user_id)
-        )
+        asked = request or RunRequest()
+        if asked.trigger_id:
+            await triggers.require_enabled(tx, definition, asked.trigger_id)
+        firing = Firing(asked.params or {}, start.caller.user_id, asked.trigger_id)
+        spawned = await spawn(tx, definition, firing)
         return Started(run_id=spawned[0].id, run_ids=[run.id for run in spawned], type=spawned[0].kind)
 
     return await start(work)

@@ -19,6 +19,7 @@ from optio.domain.pulls import PullState
 from optio.domain.repos import RepoSettings, TaskOptions
 from optio.domain.runs import Kind, State
 from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
+from optio.domain.triggers import AnyTrigger, Fate, Receipt, TriggerSettings, TriggerType
 from optio.domain.turns import Outcome
 
 
@@ -119,6 +120,55 @@ class Definition(Table):
     updated_at: Mapped[Updated]
 
 
+class Trigger(Table):
+    """Whoever changes or fires a trigger holds the lock on its definition."""
+
+    __tablename__ = "triggers"
+    __table_args__ = (
+        UniqueConstraint("definition_id", "name"),
+        Index("triggers_holding", "id", postgresql_where=text("held IS NOT NULL")),
+    )
+    id: Mapped[Id]
+    definition_id: Mapped[UUID] = mapped_column(ForeignKey("definitions.id", ondelete="CASCADE"))
+    type: Mapped[TriggerType]
+    name: Mapped[str | None]
+    settings: Mapped[TriggerSettings] = mapped_column(Stored(AnyTrigger))
+    active_since: Mapped[datetime | None]
+    """Null while it or its definition is paused. No earlier tick is caught up."""
+
+    last_tick: Mapped[datetime | None]
+    next_tick: Mapped[datetime | None] = mapped_column(index=True)
+    held: Mapped[Json | None]
+    """The time of the tick that waits for each repo. A standalone task's is under the empty name."""
+
+    path: Mapped[str | None] = mapped_column(unique=True)
+    sealed_secret: Mapped[bytes | None]
+
+    created_at: Mapped[Now]
+    updated_at: Mapped[Now]
+
+
+class TriggerDelivery(Table):
+    """A recent tick or webhook delivery."""
+
+    __tablename__ = "trigger_deliveries"
+    __table_args__ = (Index(None, "trigger_id", "outcome", "id"),)
+    id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
+    trigger_id: Mapped[UUID] = mapped_column(ForeignKey("triggers.id", ondelete="CASCADE"))
+    outcome: Mapped[Fate]
+    receipt: Mapped[Receipt] = mapped_column(Stored(Receipt))
+    created_at: Mapped[Now]
+
+
+class DedupeKey(Table):
+    __tablename__ = "dedupe_keys"
+    trigger_id: Mapped[UUID] = mapped_column(ForeignKey("triggers.id", ondelete="CASCADE"), primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    receipt: Mapped[Receipt] = mapped_column(Stored(Receipt))
+    """Of the delivery that opened the window."""
+    expires_at: Mapped[datetime] = mapped_column(index=True)
+
+
 class PromptTemplate(Table):
     __tablename__ = "prompt_templates"
     __table_args__ = (UniqueConstraint("workspace_id", "name"),)
@@ -131,9 +181,11 @@ class PromptTemplate(Table):
     params_schema: Mapped[Json | None]
     default_agent_type: Mapped[AgentName | None]
     is_default: Mapped[bool] = mapped_column(default=False)
-    auto_merge: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[Now]
     updated_at: Mapped[Updated]
+
+
+HAS_LOOSE_ENDS = text("(completed_at IS NULL OR pr_state = 'open')")
 
 
 class Run(Table):
@@ -144,6 +196,7 @@ class Run(Table):
         Index(None, "definition_id", "created_at", "id"),
         Index("runs_queued", "lane", "priority", "queued_at", postgresql_where=text("state = 'queued'")),
         Index("runs_delayed", "not_before", postgresql_where=text("not_before IS NOT NULL")),
+        Index("runs_with_loose_ends", "definition_id", postgresql_where=HAS_LOOSE_ENDS),
         Index("runs_with_open_pull", "id", postgresql_where=text("pr_state = 'open'")),
     )
     id: Mapped[Id]
@@ -328,7 +381,8 @@ class OutboxRow(Table):
     __tablename__ = "outbox"
     id: Mapped[int] = mapped_column(BigInteger, Identity(), primary_key=True)
     record_id: Mapped[UUID]
-    attempt: Mapped[int]
+    attempt: Mapped[int | None]
+    """Null when the record is a schedule trigger."""
 
 
 class Answer(Table):

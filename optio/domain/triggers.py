@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
+from uuid import UUID
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Field
 
 from optio.domain.cron import Cron, cron_expression, zone_name
+from optio.domain.errors import Invalid
 from optio.domain.templates import checked
-from optio.domain.values import AnyCase, Record, instant
-from optio.domain.webhooks import Filter, header_name, hook_path
+from optio.domain.values import AnyCase, Instant, Name, Record, instant
+from optio.domain.webhooks import Filter, ParamPaths, header_name, hook_path
 
 ON_TIME = timedelta(minutes=1)
 """A tick that is handled later than this was missed."""
@@ -78,6 +80,86 @@ CONFIG_OF: dict[TriggerType, type[TriggerConfig]] = {
 }
 
 
+class _Trigger(Record):
+    name: Name | None = None
+    """Unique among its definition's triggers."""
+    enabled: bool = True
+
+
+class Manual(_Trigger):
+    type: Literal[TriggerType.MANUAL]
+    config: ManualConfig = Field(default_factory=ManualConfig)
+    param_mapping: Annotated[dict[str, Any], Field(max_length=0)] | None = None
+
+
+class Schedule(_Trigger):
+    type: Literal[TriggerType.SCHEDULE]
+    config: ScheduleConfig
+    param_mapping: dict[str, Any] | None = None
+    """Constants, given to every run."""
+
+
+class Webhook(_Trigger):
+    type: Literal[TriggerType.WEBHOOK]
+    config: WebhookConfig = Field(default_factory=WebhookConfig)
+    param_mapping: ParamPaths | None = None
+    """Each parameter's path in the body. Left out, the whole body is the parameters."""
+
+
+def _refuse_tickets(given: Any) -> Any:
+    if isinstance(given, dict) and given.get("type") == "ticket":
+        raise Invalid("Optio does not support triggers of type ticket. Use manual, schedule or webhook.")
+    return given
+
+
+TriggerSettings = Manual | Schedule | Webhook
+AnyTrigger = Annotated[TriggerSettings, Discriminator("type"), BeforeValidator(_refuse_tickets)]
+
+
+class Fate(StrEnum):
+    """What became of a tick or a delivery. Where its repos fared differently, the first of these counts."""
+
+    STARTED = "started"
+    FAILED = "failed"
+    HELD = "held"
+    SKIPPED = "skipped"
+    MISSED = "missed"
+    FILTERED = "filtered"
+    DUPLICATE = "duplicate"
+    THROTTLED = "throttled"
+    REFUSED = "refused"
+
+
+class Result(Record):
+    """For one repo of a blueprint, or else for the whole firing."""
+
+    outcome: Fate
+    reason: str | None = None
+    repo_url: str | None = None
+    run_id: UUID | None = None
+
+
+class Receipt(Record):
+    outcome: Fate
+    reason: str | None = None
+    run_ids: list[UUID] = Field(default_factory=list)
+    repos: list[Result] = Field(default_factory=list)
+    scheduled_at: Instant | None = None
+    is_catch_up: bool = False
+
+    @classmethod
+    def of(cls, results: list[Result], tick: "Tick | None" = None) -> "Receipt":
+        ranked = sorted(results, key=lambda result: list(Fate).index(result.outcome))
+        return cls(
+            outcome=ranked[0].outcome,
+            reason=next((result.reason for result in ranked if result.reason), None),
+            run_ids=[result.run_id for result in results if result.run_id],
+            repos=[result for result in results if result.repo_url],
+            scheduled_at=tick.at if tick else None,
+            is_catch_up=bool(tick and tick.is_catch_up),
+        )
+
+
 @dataclass(frozen=True)
 class Tick:
     at: datetime
@@ -100,14 +182,21 @@ def due_tick(
 
 
 def schedule_params(
-    config: ScheduleConfig, mapping: Mapping[str, Any] | None, *, scheduled_at: datetime, now: datetime
+    config: ScheduleConfig,
+    mapping: Mapping[str, Any] | None,
+    *,
+    scheduled_at: datetime,
+    now: datetime,
+    schema: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """`date` and `time` are the tick's, so a report that is caught up still covers its own day."""
     local = scheduled_at.astimezone(config.cron.zone)
-    return {
+    times = {
         "firedAt": instant(now),
         "scheduledAt": instant(scheduled_at),
         "date": f"{local:%Y-%m-%d}",
         "time": f"{local:%H:%M}",
-        **(mapping or {}),
     }
+    if schema and schema.get("additionalProperties") is False:
+        times = {name: time for name, time in times.items() if name in schema.get("properties", {})}
+    return {**times, **(mapping or {})}

@@ -22,6 +22,7 @@ class Activity(StrEnum):
     CLOSE_TURN = "close_turn"
     WATCH_PULL = "watch_pull"
     CANCEL_RUN = "cancel_run"
+    FIRE_SCHEDULE = "fire_schedule"
 
 
 @dataclass(frozen=True)

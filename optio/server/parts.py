@@ -30,10 +30,11 @@ from optio.services.engine import Engine
 from optio.services.vault import Vault
 from optio.settings import Settings
 from optio.temporal.client import Temporal
+from optio.workflows.fire_schedule import FireSchedule
 from optio.workflows.repo_task import RepoTask
 from optio.workflows.standalone_run import StandaloneRun
 
-WORKFLOWS = [RepoTask, StandaloneRun]
+WORKFLOWS = [RepoTask, StandaloneRun, FireSchedule]
 
 
 @asynccontextmanager

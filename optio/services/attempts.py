@@ -21,6 +21,7 @@ _LABELS = (Run.kind, func.coalesce(Run.repo_url, Run.lane), Run.agent_type)
 _UNSENT = (
     select(OutboxRow.id, OutboxRow.record_id, OutboxRow.attempt, *_LABELS)
     .outerjoin(Run, Run.id == OutboxRow.record_id)
+    .where(OutboxRow.attempt.is_not(None))
     .order_by(OutboxRow.id)
     .limit(_BATCH)
     .with_for_update(of=OutboxRow, skip_locked=True)

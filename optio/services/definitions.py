@@ -9,9 +9,9 @@ from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import IntegrityError
 
-from optio.db import feed, runs
+from optio.db import feed, runs, triggers
 from optio.db.database import Lock, Transaction
-from optio.db.tables import Definition, Run
+from optio.db.tables import Definition, Run, Trigger
 from optio.domain.access import Caller, Role
 from optio.domain.addresses import parse_repo
 from optio.domain.definitions import Blueprint, DefinitionSettings, DefinitionType, Standalone, canonical
@@ -91,10 +91,14 @@ async def replace(
     require_editor(caller, definition.settings)
     await _check(tx, caller, settings)
     changed = update(Definition).where(Definition.id == definition.id).values(_columns(settings))
+    was_enabled = definition.settings.enabled
     try:
         definition = await tx.one(changed.returning(Definition))
     except IntegrityError:
         raise _name_in_use(settings) from None
+    if settings.enabled != was_enabled:
+        for trigger in await triggers.of_definition(tx, definition.id):
+            await triggers.rearm(tx, definition, trigger)
     if not settings.enabled:
         for run in await _own_runs(tx, definition, [State.QUEUED]):
             await runs.transition(tx, run, PAUSED, user_id=caller.user_id)
@@ -116,6 +120,7 @@ async def remove(tx: Transaction, caller: Caller, definition: Definition) -> Non
     for run in await _own_runs(tx, definition, set(State) - ENDED):
         await tasks.cancel(tx, run, caller.user_id)
     await runs.purge(tx, Run.definition_id == definition.id, Run.kind == Kind.STANDALONE_RUN)
+    await triggers.remove(tx, Trigger.definition_id == definition.id)
     await tx.execute(delete(Definition).where(Definition.id == definition.id))
     tx.hint(feed.SANDBOXES)
 
@@ -131,7 +136,7 @@ async def _check(tx: Transaction, caller: Caller, settings: DefinitionSettings) 
     if isinstance(settings, Blueprint):
         for address in {address.host_url: address for address in map(parse_repo, settings.repos)}.values():
             await repos.trusted_platform(tx, caller.workspace_id, address)
-        await templates.of_blueprint(tx, caller.workspace_id, settings)
+        await templates.of_blueprint(tx, caller.workspace_id, settings, lock=True)
 
 
 def _columns(settings: DefinitionSettings) -> dict[str, Any]:

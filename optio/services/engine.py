@@ -4,24 +4,27 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from optio.db import feed
+from optio.db import feed, outbox
 from optio.db.database import Unavailable
 from optio.domain.errors import OptioError
 from optio.sandboxes.base import Sandboxes
-from optio.services import repeats
+from optio.services import repeats, webhooks
 from optio.services.admission import Admission
 from optio.services.attempts import Attempts
 from optio.services.closing import Closing
 from optio.services.core import Core
 from optio.services.delivery import Delivery
 from optio.services.desk import Desks
+from optio.services.firing import Ticks
 from optio.services.passes import Passes
 from optio.services.pool import Pool
 from optio.services.pushes import Pushes
+from optio.services.schedules import Alarms
 from optio.services.turns import Turns
 from optio.services.watch import Watch
 from optio.services.worktrees import Worktrees
 from optio.temporal.client import Temporal
+from optio.temporal.schedules import Schedules
 
 log = logging.getLogger(__name__)
 
@@ -43,16 +46,23 @@ class Engine:
         self.watch = Watch(db, hosts, settings)
         self.passes = Passes(db, core.vault, core.secrets)
         self.pushes = Pushes(db, hosts, self.passes)
+        self.ticks = Ticks(db)
+        self.alarms = Alarms(db, Schedules(temporal.client, temporal.task_queue))
 
     async def do_chores(self) -> None:
         settings = self.core.settings
         sweep_s = settings.health_check_interval / 1000
+        resync_s = settings.reconcile_resync_interval / 1000
         await asyncio.gather(
             self._repeat(self.admission.admit, sweep_s, feed.QUEUE),
             self._repeat(self.attempts.send_outbox, sweep_s, feed.OUTBOX),
             self._repeat(self.closing.stop_revoked, sweep_s, feed.STOPS),
             self._repeat(self.pool.tend, sweep_s, feed.SANDBOXES),
-            self._repeat(self.attempts.reconcile, settings.reconcile_resync_interval / 1000),
+            self._repeat(self.attempts.reconcile, resync_s),
+            self._repeat(self.alarms.send_outbox, sweep_s, outbox.SCHEDULES),
+            self._repeat(self.alarms.reconcile, resync_s),
+            self._repeat(self.ticks.fire_overdue, sweep_s),
+            self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
             self._repeat(self._forget_old_answers, 3600),
         )
 
@@ -75,3 +85,4 @@ class Engine:
     async def _forget_old_answers(self) -> None:
         async with self.core.db.autocommit() as tx:
             await repeats.forget_old(tx)
+            await webhooks.forget_old_keys(tx)

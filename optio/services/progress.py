@@ -10,9 +10,10 @@ from sqlalchemy import ColumnElement, Label, func, select
 
 from optio.db import queue, turns
 from optio.db.database import Transaction
-from optio.db.tables import Definition, Run, Turn
+from optio.db.tables import Definition, Run, Trigger, Turn
 from optio.domain.access import Caller
 from optio.domain.runs import Kind, State
+from optio.domain.triggers import TriggerType
 from optio.domain.values import Instant, Money, Record
 from optio.services import plans
 from optio.services.admission import global_limits
@@ -46,6 +47,7 @@ class Summary(Record):
     total_cost_usd: Money = Decimal(0)
     recent_stats: Stats = Field(default_factory=Stats)
     """Of the last seven days."""
+    trigger_types: list[TriggerType] = Field(default_factory=list)
 
 
 def _counts(*also: ColumnElement[bool]) -> list[Label[int]]:
@@ -70,6 +72,9 @@ async def summaries(tx: Transaction, definitions: Sequence[Definition]) -> dict[
     )
     for row in await tx.execute(totals.where(Run.definition_id.in_(found)).group_by(Run.definition_id)):
         found[row.definition_id] = Summary.model_validate({**row._mapping, "recent_stats": row})
+    types = select(Trigger.definition_id, Trigger.type).where(Trigger.definition_id.in_(found))
+    for kind in await tx.execute(types.distinct().order_by(Trigger.type)):
+        found[kind.definition_id].trigger_types.append(kind.type)
     return found
 
 

@@ -1,11 +1,14 @@
 """Making runs from a definition. Its templates are rendered here, once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
+from pydantic import ValidationError
+
 from optio.db import runs
+from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Run
 from optio.domain.definitions import Blueprint, Standalone
@@ -15,6 +18,8 @@ from optio.domain.repos import TaskOptions
 from optio.domain.runs import Kind, Move, State
 from optio.domain.templates import Rendered, render
 from optio.domain.text import first_line
+from optio.domain.triggers import Fate, Result
+from optio.domain.values import explain
 from optio.services import tasks, templates
 
 
@@ -35,6 +40,29 @@ async def spawn(tx: Transaction, definition: Definition, firing: Firing) -> list
     if isinstance(settings, Standalone):
         return [await _standalone_run(tx, definition, settings, firing)]
     return await _repo_tasks(tx, definition, settings, firing)
+
+
+async def spawn_for(tx: Transaction, definition: Definition, firing: Firing, target: str) -> Result:
+    """For one of `targets`. A refusal is a result, so that it does not stop the others."""
+    try:
+        [run] = await spawn(tx, definition, replace(firing, repos=[target]))
+    except (Invalid, ValidationError) as error:  # both come before anything is written
+        reason = explain(error.errors()[0]) if isinstance(error, ValidationError) else str(error)
+        return Result(outcome=Fate.FAILED, reason=reason, repo_url=target or None)
+    return Result(outcome=Fate.STARTED, run_id=run.id, repo_url=target or None)
+
+
+def targets(definition: Definition) -> list[str]:
+    """A blueprint's repos. A standalone task has one target, with no name."""
+    return definition.settings.repos if isinstance(definition.settings, Blueprint) else [""]
+
+
+async def params_schema(tx: Transaction, definition: Definition) -> Json | None:
+    settings = definition.settings
+    if settings.params_schema or isinstance(settings, Standalone):
+        return settings.params_schema
+    named = await templates.of_blueprint(tx, definition.workspace_id, settings)
+    return named.params_schema if named else None
 
 
 async def _standalone_run(tx: Transaction, definition: Definition, task: Standalone, firing: Firing) -> Run:
@@ -62,9 +90,7 @@ async def _repo_tasks(
     tx: Transaction, definition: Definition, blueprint: Blueprint, firing: Firing
 ) -> list[Run]:
     named = await templates.of_blueprint(tx, definition.workspace_id, blueprint)
-    params = checked_params(
-        firing.params, blueprint.params_schema or (named.params_schema if named else None)
-    )
+    params = checked_params(firing.params, await params_schema(tx, definition))
     title, prompt = (
         render(blueprint.title, params),
         render(named.template if named else blueprint.prompt, params),

@@ -6,9 +6,9 @@ from optio.db import runs
 from optio.db.database import Database
 from optio.domain.addresses import parse_repo
 from optio.domain.errors import Curable, Incurable
-from optio.domain.prompts import TASK_FILE, WRAPPER, Assignment
+from optio.domain.prompts import TASK_FILE, Assignment
 from optio.domain.repos import merges_automatically
-from optio.services import repos
+from optio.services import repos, templates
 from optio.services.desk import Desk, Setting
 from optio.services.hosts import Hosts
 from optio.settings import Settings
@@ -52,6 +52,7 @@ class Worktrees:
         async with self._db.autocommit() as tx:
             run = await runs.get(tx, desk.run.id)
             repo = await repos.settings_of(tx, run)
+            wrapper = await templates.effective(tx, run.workspace_id, run.repo_url)
         assignment = Assignment(
             task_id=run.id,
             title=run.title,
@@ -66,7 +67,7 @@ class Worktrees:
             ci_changes_allowed=repo.allow_ci_changes,
         )
         return Setting(
-            task=assignment.wrapped(repo.prompt_template_override or WRAPPER),
+            task=assignment.wrapped(wrapper.template),
             env={"OPTIO_PULL_REQUEST_FILE": assignment.pull_request_file},
             files={f"{desk.folder}/{TASK_FILE}": assignment.task_file()},
         )

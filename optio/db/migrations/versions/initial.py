@@ -40,7 +40,7 @@ def upgrade() -> None:
         "outbox",
         sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("record_id", sa.Uuid(), nullable=False),
-        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -204,7 +204,6 @@ def upgrade() -> None:
         sa.Column("params_schema", JSONB(), nullable=True),
         sa.Column("default_agent_type", sa.String(40), nullable=True),
         sa.Column("is_default", sa.Boolean(), nullable=False),
-        sa.Column("auto_merge", sa.Boolean(), nullable=False),
         sa.Column(
             "created_at",
             sa.DateTime(timezone=True),
@@ -373,7 +372,48 @@ def upgrade() -> None:
         postgresql_where=sa.text("state = 'queued'"),
     )
     op.create_index(
+        "runs_with_loose_ends",
+        "runs",
+        ["definition_id"],
+        unique=False,
+        postgresql_where=sa.text("(completed_at IS NULL OR pr_state = 'open')"),
+    )
+    op.create_index(
         "runs_with_open_pull", "runs", ["id"], unique=False, postgresql_where=sa.text("pr_state = 'open'")
+    )
+    op.create_table(
+        "triggers",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("definition_id", sa.Uuid(), nullable=False),
+        sa.Column("type", sa.String(40), nullable=False),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("settings", JSONB(), nullable=False),
+        sa.Column("active_since", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("last_tick", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("next_tick", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("held", JSONB(), nullable=True),
+        sa.Column("path", sa.Text(), nullable=True),
+        sa.Column("sealed_secret", sa.LargeBinary(), nullable=True),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column(
+            "updated_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.ForeignKeyConstraint(["definition_id"], ["definitions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("definition_id", "name"),
+        sa.UniqueConstraint("path"),
+    )
+    op.create_index(op.f("triggers_by_next_tick"), "triggers", ["next_tick"], unique=False)
+    op.create_index(
+        "triggers_holding", "triggers", ["id"], unique=False, postgresql_where=sa.text("held IS NOT NULL")
     )
     op.create_table(
         "comments",
@@ -392,6 +432,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(op.f("comments_by_run_id"), "comments", ["run_id"], unique=False)
+    op.create_table(
+        "dedupe_keys",
+        sa.Column("trigger_id", sa.Uuid(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("receipt", JSONB(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["trigger_id"], ["triggers.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("trigger_id", "key"),
+    )
+    op.create_index(op.f("dedupe_keys_by_expires_at"), "dedupe_keys", ["expires_at"], unique=False)
     op.create_table(
         "events",
         sa.Column("seq", sa.BigInteger(), sa.Identity(always=False), nullable=False),
@@ -423,6 +473,27 @@ def upgrade() -> None:
         sa.Column("archive", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_table(
+        "trigger_deliveries",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("trigger_id", sa.Uuid(), nullable=False),
+        sa.Column("outcome", sa.String(40), nullable=False),
+        sa.Column("receipt", JSONB(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.ForeignKeyConstraint(["trigger_id"], ["triggers.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        op.f("trigger_deliveries_by_trigger_id_outcome_id"),
+        "trigger_deliveries",
+        ["trigger_id", "outcome", "id"],
+        unique=False,
     )
     op.create_table(
         "turns",
