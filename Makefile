@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster check format migration lock
+.PHONY: install demo test test-agents test-cluster bench check format migration lock
 
 install: .venv/installed
 
@@ -18,9 +18,15 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
+test-agents: install
+	$(BIN)/pytest --numprocesses 2 -m agents $(ARGS)
+
 test-cluster: install
 	@test -n "$$OPTIO_TEST_KUBECONFIG" || { echo "Set OPTIO_TEST_KUBECONFIG to a test cluster's kubeconfig. See docs/kubernetes.md." >&2; exit 1; }
 	$(BIN)/pytest --numprocesses 3 tests/cluster $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
 
 check: install
 	$(BIN)/ruff check

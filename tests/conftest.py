@@ -1,11 +1,12 @@
 """Real servers, started once for each test process. Tests keep apart by workspace."""
 
+import subprocess
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support.hosts import fake_github, real_gitea
-from tests.support.server import ANTHROPIC_KEY, running, scripted_model
+from tests.support.server import ANTHROPIC_KEY, OPTIO, cleared_environment, running, scripted_model
 
 
 @pytest.fixture(scope="session")
@@ -59,3 +60,21 @@ def optio(server):
         elif task["state"] not in ("completed", "failed", "cancelled"):
             client.http.post(f"/api/tasks/{task['id']}/cancel")
     print(server.log.read_text()[logged:])
+
+
+@pytest.fixture
+def cli(optio, tmp_path):
+    """Runs `optio` as an admin of the test's workspace. With `code=None`, any failure is expected."""
+    env = cleared_environment(tmp_path, OPTIO_SERVER=optio.url, OPTIO_TOKEN=optio.new_member("admin").token)
+
+    def run(*arguments, code=0, stdin="", **more):
+        ended = subprocess.run(
+            [OPTIO, *arguments], env=env | more, input=stdin, capture_output=True, text=True
+        )
+        assert ended.returncode != 0 if code is None else ended.returncode == code, (
+            ended.stdout + ended.stderr
+        )
+        assert "Traceback" not in ended.stderr
+        return ended
+
+    return run

@@ -95,10 +95,11 @@ def test_a_sandbox_holds_no_key_and_reaches_none_of_optios_own_things(optio, git
 import contextlib, glob, http.client, os, pathlib, socket, urllib.parse, base64
 proxy = urllib.parse.urlsplit(os.environ["http_proxy"])
 credentials = base64.b64encode(f"{{proxy.username}}:{{proxy.password}}".encode()).decode()
+headers = {{"Proxy-Authorization": f"Basic {{credentials}}"}}
 for port in {ports}:
     print("direct", socket.socket().connect_ex(("127.0.0.1", port)) == 0)
     tunnel = http.client.HTTPConnection(proxy.hostname, proxy.port)
-    tunnel.request("CONNECT", f"localhost:{{port}}", headers={{"Proxy-Authorization": f"Basic {{credentials}}"}})
+    tunnel.request("CONNECT", f"localhost:{{port}}", headers=headers)
     print("proxied", tunnel.getresponse().status)
 print("files", [os.path.exists(path) for path in {private}])
 print("repos", len(glob.glob("/workspace/*.git")), glob.glob("/workspace/**/needle", recursive=True))

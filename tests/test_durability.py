@@ -51,10 +51,6 @@ def child(server, name):
     )
 
 
-def temporal_address(server):
-    return f"127.0.0.1:{(server.data / 'temporal/port').read_text().strip()}"
-
-
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=["redeployed", "killed"])
 def test_the_same_agent_carries_on_across_a_restart(own, github, how):
     agent = Counter(own.client, own.client.add_repo(github))
@@ -106,7 +102,7 @@ def test_a_terminated_workflow_comes_back_and_a_cancelled_one_cancels_its_task(o
 
     def ask_temporal(action):
         async def ask():
-            client = await Client.connect(temporal_address(own))
+            client = await Client.connect(own.temporal_address)
             return await action(client.get_workflow_handle(f"task-{agent.task_id}-1"))
 
         return asyncio.run(ask())
@@ -127,7 +123,7 @@ def test_the_same_agent_carries_on_when_one_of_two_workers_is_killed(own, github
     url = own.database_url.removesuffix("/postgres")
     with psycopg.connect(own.database_url, autocommit=True) as connection:
         connection.execute("CREATE DATABASE split")
-    servers = {"OPTIO_DATABASE_URL": f"{url}/split", "OPTIO_TEMPORAL_ADDRESS": temporal_address(own)}
+    servers = {"OPTIO_DATABASE_URL": f"{url}/split", "OPTIO_TEMPORAL_ADDRESS": own.temporal_address}
     with ExitStack() as stack:
         stack.callback(remove_sandboxes, tmp_path / "data")
         api, first = (stack.enter_context(Server(tmp_path, part, **servers)) for part in ("api", "worker"))

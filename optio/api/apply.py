@@ -1,5 +1,41 @@
 """Tasks as files."""
 
-from optio.api.requests import router
+from typing import Annotated, Any
+
+from fastapi import Body, Query
+
+from optio.api.requests import Member, Services, Viewer, router
+from optio.db.columns import Json
+from optio.domain.values import Record
+from optio.services import task_files
 
 routes = router("/api", "Tasks as files")
+
+
+class Applied(Record):
+    changes: list[task_files.Change]
+
+
+@routes.post("/apply")
+async def apply(
+    core: Services,
+    caller: Member,
+    file: Annotated[dict[str, Any], Body(description="Lists of `repos`, `templates` and `tasks`.")],
+    dry_run: Annotated[bool, Query(alias="dryRun")] = False,
+) -> Applied:
+    """Create or update by name, all or nothing. An error's `path` says where in the body the fault is."""
+    async with core.db.transaction() as tx:
+        applying = task_files.Applying(tx, core.vault, caller)
+        await applying.apply(file)
+        if dry_run:
+            await tx.connection.rollback()
+            for change in applying.changes:
+                change.hook_path = change.secret = None
+    return Applied(changes=applying.changes)
+
+
+@routes.get("/export")
+async def export(core: Services, caller: Viewer) -> Json:
+    """The workspace, as `/api/apply` takes it. It holds no secret."""
+    async with core.db.autocommit() as tx:
+        return await task_files.export(tx, caller)

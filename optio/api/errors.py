@@ -52,6 +52,8 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
         except errors.TooOften as too_often:
             error = too_often
     match error:
+        case errors.InvalidAt():
+            return JSONResponse({"error": str(error), "path": error.path}, 400)
         case errors.OptioError():
             status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
             return JSONResponse({"error": str(error)}, status)

@@ -9,7 +9,7 @@ from optio.api.requests import Admin, Services, Viewer, router
 from optio.db.tables import Repo
 from optio.domain.addresses import GitPlatform, parse_repo
 from optio.domain.equipment import UNSUPPORTED
-from optio.domain.errors import Curable, Incurable, Invalid
+from optio.domain.errors import Curable, Incurable
 from optio.domain.repos import RepoSettings
 from optio.domain.values import AnyCase, Branch, Instant, Name, Record, RepoUrl
 from optio.services import repos
@@ -72,10 +72,7 @@ async def add(core: Services, caller: Admin, new: NewRepo) -> OneRepo:
     """Add a repo. From then on its host may be sent the platform's token."""
     address, facts, warning = parse_repo(new.repo_url), None, None
     async with core.db.autocommit() as tx:
-        known = await repos.known_platform(tx, caller.workspace_id, address.host_url)
-    platform = new.git_platform or known or GitPlatform.GITHUB
-    if known not in (None, platform):
-        raise Invalid(f"{address.host_url} is a {known} host, so gitPlatform cannot be {platform}.")
+        platform = await repos.platform_for(tx, caller.workspace_id, address, new.git_platform)
     try:
         remote = await core.hosts.open(Reach(caller.workspace_id, caller.user_id, new.repo_url), platform)
         facts = await remote.forge.describe()

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
@@ -22,10 +23,10 @@ class Unreachable(OptioError):
 
 
 class Refused(OptioError):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, path: Sequence[str | int] = ()) -> None:
         hint = "\nGive a valid token in OPTIO_TOKEN or --api-key." if status == 401 else ""
         super().__init__(message + hint)
-        self.status = status
+        self.status, self.path = status, path
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Client:
             connection.close()
         if reply.status >= 300:
             message = answer.get("error", f"{self.server} gave {reply.status}.")
-            raise Refused(reply.status, "\n".join(filter(None, [message, answer.get("details")])))
+            raise Refused(reply.status, message, answer.get("path", ()))
         return answer
 
 

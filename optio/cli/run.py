@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from typer import Argument, Exit, Option, Typer
 
-from optio.cli import repos, secrets, tasks
+from optio.cli import definitions, repos, secrets, tasks
 from optio.cli.client import Client, Json, Unreachable
 from optio.cli.options import Budget, Platform, connected, read_stdin
 from optio.cli.output import note, say
@@ -15,7 +15,14 @@ from optio.domain.errors import Invalid
 
 app = Typer()
 
-AGENT_KEYS = {"claude-code": "ANTHROPIC_API_KEY"}
+AGENT_KEYS = {
+    "claude-code": "ANTHROPIC_API_KEY",
+    "codex": "OPENAI_API_KEY",
+    "gemini": "GEMINI_API_KEY",
+    "copilot": None,  # for these two it depends on the model, and the server names it
+    "opencode": None,
+    "command": None,
+}
 RESEND_PAUSES_S = (1, 2, 4)
 
 
@@ -23,11 +30,14 @@ RESEND_PAUSES_S = (1, 2, 4)
 @connected
 def run(
     client: Client,
-    repo: repos.Repo,
-    prompt: Annotated[str, Argument(help="What the agent should do. `-` reads it from stdin.")],
+    target: Annotated[str, Argument(metavar="REPO|NAME", help="A repo, with a prompt; or a definition.")],
+    prompt: Annotated[str | None, Argument(help="What the agent should do. `-` reads it from stdin.")] = None,
+    param: Annotated[
+        list[str] | None, Option("--param", "-p", metavar="KEY=VALUE", help="For a definition.")
+    ] = None,
     title: Annotated[str | None, Option(help="By default, the start of the prompt.")] = None,
     branch: Annotated[str | None, Option(help="The base branch, if not the repo's default.")] = None,
-    agent: Annotated[str | None, Option(metavar="claude-code|command", help="The agent type.")] = None,
+    agent: Annotated[str | None, Option(help=f"The agent type: {', '.join(AGENT_KEYS)}.")] = None,
     command: Annotated[str | None, Option(help="A shell line to run as the agent.")] = None,
     model: Annotated[str | None, Option(help="The agent's model.")] = None,
     auto_merge: Annotated[
@@ -39,8 +49,23 @@ def run(
     detach: Annotated[bool, Option("--detach", "-d", help="Print the task's id and return.")] = False,
     yes: Annotated[bool, Option("--yes", "-y", help="Store missing keys from the environment.")] = False,
 ) -> None:
-    """Run an agent on a repo, follow its log, and print its pull request's URL."""
-    address = parse_repo(repo)
+    """Run an agent on a repo, or run a definition. Follows the log, and ends with the result."""
+    if prompt is None:
+        if any(
+            option is not None
+            for option in (title, branch, agent, command, model, auto_merge, budget, priority)
+        ):
+            raise Invalid("Those options need a repo and a prompt. A definition takes only -p.")
+        params, definition = definitions.read_params(param or []), definitions.find(client, target)
+        _follow(
+            client,
+            _submit(client, f"/api/tasks/{definition['id']}/runs", {"params": params})["runIds"],
+            detach,
+        )
+        return
+    if param:
+        raise Invalid("-p is for a definition, which takes no prompt.")
+    address = parse_repo(target)
     if command is not None:
         if agent not in (None, "command"):
             raise Invalid(f"--command runs as the agent, so it cannot go with --agent {agent}.")
@@ -58,13 +83,22 @@ def run(
         "budgetUsd": budget,
         "priority": priority,
     }
-    task_id = _submit(client, {name: value for name, value in request.items() if value is not None})["id"]
+    task = _submit(
+        client, "/api/tasks", {name: value for name, value in request.items() if value is not None}
+    )
+    _follow(client, [task["task"]["id"]], detach, until_merged=bool(auto_merge))
+
+
+def _follow(client: Client, task_ids: list[str], detach: bool, *, until_merged: bool = False) -> None:
     if detach:
-        say(task_id)
+        say("\n".join(task_ids))
         return
-    note(f"Task {task_id}")
-    state = tasks.watch(client, task_id, until_merged=bool(auto_merge))
-    if not tasks.report(client.get(f"/api/tasks/{task_id}")["task"], state):
+    all_went_well = True
+    for task_id in task_ids:
+        note(f"Task {task_id}")
+        state = tasks.watch(client, task_id, until_merged=until_merged)
+        all_went_well &= tasks.report(client.get(f"/api/tasks/{task_id}")["task"], state)
+    if not all_went_well:
         raise Exit(1)
 
 
@@ -86,12 +120,12 @@ def _prepare(
         repos.register(client, address.url, gitPlatform=platform)
 
 
-def _submit(client: Client, request: Json) -> Json:
-    """A request whose answer was lost is sent again, and its key makes sure that one task comes of it."""
+def _submit(client: Client, path: str, request: Json) -> Json:
+    """A request whose answer was lost is sent again, and its key makes sure that it counts once."""
     key = str(uuid4())
 
     def send() -> Json:
-        return dict(client.call("POST", "/api/tasks", body=request, key=key)["task"])
+        return client.call("POST", path, body=request, key=key)
 
     for pause in RESEND_PAUSES_S:
         try:

@@ -46,7 +46,9 @@ def ls(
     as_json: AsJson = False,
 ) -> None:
     """List tasks, newest first."""
-    page = client.get("/api/tasks/search", state=state, repoUrl=repo and repo_url(repo), limit=limit)
+    page = client.get(
+        "/api/tasks/search", type="run", state=state, repoUrl=repo and repo_url(repo), limit=limit
+    )
     if as_json:
         say_json(page["tasks"])
     elif page["tasks"]:
@@ -156,7 +158,7 @@ def _full_id(client: Client, text: str) -> str:
     prefix = text.strip().lower()
     if not re.fullmatch(r"[0-9a-f-]{1,36}", prefix):
         raise Invalid("That is not a task's id. `optio ls` lists them.")
-    match client.get("/api/tasks/search", idPrefix=prefix, limit=2)["tasks"]:
+    match client.get("/api/tasks/search", type="run", idPrefix=prefix, limit=2)["tasks"]:
         case [task]:
             return str(task["id"])
         case []:

@@ -9,6 +9,14 @@ class Invalid(OptioError, ValueError):
     """Bad input. Also a `ValueError`, so that pydantic reports it against the field that held it."""
 
 
+class InvalidAt(Invalid):
+    """Bad input at one place in a document."""
+
+    def __init__(self, path: tuple[str | int, ...], message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
 class Unauthenticated(OptioError):
     pass
 

@@ -33,18 +33,25 @@ class Follower:
     def __init__(self, db: Database, desk: Desk, stall_after_s: float) -> None:
         self._db, self._desk, self._stall_after_s = db, desk, stall_after_s
         self._agent = AGENT_TYPES[desk.turn.recipe.agent_type]
-        self._entries = 0
+        self._entries, self._stored_to = 0, desk.turn.spool_offset
+        self._unstored: list[LogEntry] = []
         self._noted_activity_at = time.monotonic()
         self._is_stalled = desk.run.activity_substate == "stalled"
         self.report = desk.turn.report.model_copy()
 
     async def follow(self) -> Exit:
-        lines = Lines(self._desk.turn.spool_offset)
+        lines = Lines(self._stored_to)
         while True:
             output = await self._read(lines.read_to)
             for span, batch in lines.feed(output.data, is_last=output.exit is not None):
-                await self._store(span, batch)
+                entries = (entry for line in batch for entry in self._agent.read(line, self.report))
+                self._unstored += map(self._fit, entries)
+                if not self.report.unfinished:  # or a worker that took over would see half a text
+                    await self._store(span.stop)
             if output.exit:
+                if self.report.unfinished:
+                    self._unstored.append(self._fit(LogEntry(LogType.TEXT, self.report.unfinished)))
+                    await self._store(lines.read_to)
                 return output.exit
             await self._note_activity()
 
@@ -60,8 +67,9 @@ class Follower:
                 raise TurnStopped
             return output
 
-    async def _store(self, span: range, batch: list[str]) -> None:
-        entries = [self._fit(entry) for line in batch for entry in self._agent.read(line, self.report)]
+    async def _store(self, read_to: int) -> None:
+        span, entries = range(self._stored_to, read_to), self._unstored
+        self._stored_to, self._unstored = read_to, []
         self._redact(self.report)
         async with self._db.autocommit() as tx:
             if not await logs.append(tx, self._desk.turn, span, entries[: self._room()], self.report):

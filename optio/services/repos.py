@@ -37,6 +37,16 @@ async def known_platform(tx: Transaction, workspace_id: UUID, host_url: str) -> 
     return GitPlatform.GITHUB if host_url == GITHUB else await tx.value(on_host.limit(1))
 
 
+async def platform_for(
+    tx: Transaction, workspace_id: UUID, address: RepoAddress, given: GitPlatform | None
+) -> GitPlatform:
+    """Of a repo that is being added."""
+    known = await known_platform(tx, workspace_id, address.host_url)
+    if known and given not in (None, known):
+        raise Invalid(f"{address.host_url} is a {known} host, so gitPlatform cannot be {given}.")
+    return given or known or GitPlatform.GITHUB
+
+
 async def trusted_platform(tx: Transaction, workspace_id: UUID, address: RepoAddress) -> GitPlatform:
     """A token goes only to github.com, and to hosts on which an admin has added a repo."""
     if platform := await known_platform(tx, workspace_id, address.host_url):

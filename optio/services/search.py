@@ -20,7 +20,9 @@ from optio.domain.runs import Kind, State
 from optio.domain.values import AnyCase, Moment, Record, RepoUrl
 
 Amount = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)]
-TaskType = Annotated[Literal["repo-task", "repo-blueprint", "standalone", "workflow-run", "all"], AnyCase]
+TaskType = Annotated[
+    Literal["repo-task", "repo-blueprint", "standalone", "workflow-run", "run", "all"], AnyCase
+]
 Conditions = list[ColumnElement[bool]]
 
 
@@ -97,8 +99,11 @@ async def find(
     offset: int = 0,
     cursor: str | None = None,
 ) -> tuple[list[Run | Definition], bool]:
-    """A page, newest first, and whether there are more. `all` leaves out the runs of standalone tasks."""
-    kinds = [kind for kind in Kind if of_type == kind or (of_type, kind) == ("all", Kind.REPO_TASK)]
+    """A page, newest first, and whether there are more.
+
+    `run` is every kind of run, and `all` is every task, which leaves out standalone tasks' runs.
+    """
+    kinds = [kind for kind in Kind if of_type in (kind, "run") or (of_type, kind) == ("all", Kind.REPO_TASK)]
     types = [kind for kind in DefinitionType if of_type in (kind, "all")]
     sources: list[tuple[Any, Conditions]] = [(Run, [Run.kind == kind, *filters.on_runs()]) for kind in kinds]
     sources += [(Definition, [Definition.type.in_(types), *filters.on_definitions()])] if types else []

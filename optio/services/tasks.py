@@ -22,7 +22,7 @@ from optio.domain.runs import FORCE_REDO, RESUMABLE, RETRYABLE, Kind, Move, Stat
 from optio.domain.text import first_line
 from optio.domain.turns import STOPPED
 from optio.domain.values import Branch, Budget, ModelName, Name, Priority, Prompt, RepoUrl, Retries, dollars
-from optio.services import repos
+from optio.services import ledger, repos
 
 _SUBMITTED = Move(State.QUEUED, "task_submitted")
 
@@ -104,8 +104,8 @@ async def resume(
     """The same conversation, with the work as it was left."""
     _require(run, RESUMABLE, "resumed")
     budget_usd = budget_usd or run.budget_usd
-    if budget_usd and run.cost_usd and run.cost_usd >= budget_usd:
-        raise Conflict(f"The task has spent ${dollars(run.cost_usd)}. Resume it with a budgetUsd above that.")
+    if budget_usd and (spent := await ledger.counted(tx, run)) >= budget_usd:
+        raise Conflict(f"The task has spent ${dollars(spent)}. Resume it with a budgetUsd above that.")
     if not prompt:
         prompt = f"{CARRY_ON}\n\nThe task stopped for this reason: {run.error_message}"
     move = Move(State.QUEUED, "user_resume")

@@ -19,7 +19,7 @@ from optio.domain.runs import Move, State
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
 from optio.domain.turns import STOPPED, Ending, Outcome, curable, incurable
 from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
-from optio.services import saved_work
+from optio.services import ledger, saved_work
 from optio.services.desk import Desk, Desks, Setting
 from optio.services.follower import AGENT_STEP, Follower, Overtaken
 from optio.services.pool import Pool
@@ -102,7 +102,10 @@ class Turns:
         await desk.runner.start(turn.id, AGENT_STEP, await self._job(desk, program, secrets))
         stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
         follower = Follower(self._db, desk, stall_ms / 1000)
-        return self._judge(desk, await follower.follow(), follower.report)
+        ending = await follower.follow()
+        if (credential := agent.credential(turn.recipe, secrets)) and not credential.routed:
+            await ledger.charge_reported(self._db, turn, run, follower.report)
+        return self._judge(desk, ending, follower.report)
 
     async def _read_secrets(self, turn: Turn, run: Run) -> dict[str, str]:
         """Those that the agent gets, and those that it must never get, to redact should it come by one."""

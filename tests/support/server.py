@@ -167,6 +167,10 @@ class Server:
         )
         return f"postgresql://optio:{password}@127.0.0.1:{port}/postgres"
 
+    @property
+    def temporal_address(self):
+        return f"127.0.0.1:{(self.data / 'temporal' / 'port').read_text().strip()}"
+
     def start(self):
         seen = self.log.read_text().count(" is ready") if self.log.exists() else 0
         with self.log.open("a") as log:

@@ -1,0 +1,1 @@
+"""Timings of Optio through the interfaces that users call: `make bench`."""

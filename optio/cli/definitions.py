@@ -1,0 +1,129 @@
+"""The commands for definitions: tasks that are written once and run many times."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from optio.cli.client import Client, Json, Refused
+from optio.cli.options import AsJson, connected
+from optio.cli.output import note, say, say_json, say_table
+from optio.domain.errors import Invalid, NotFound
+from optio.domain.text import cut
+
+app = Typer()
+defs = Typer(name="defs", help="List, pause and resume definitions.", no_args_is_help=True)
+app.add_typer(defs)
+
+Name = Annotated[str, Argument(help="The definition's name, or its id.")]
+
+_MARKS = {"created": "+", "changed": "~", "removed": "-"}
+
+
+@app.command()
+@connected
+def apply(
+    client: Client,
+    file: Annotated[Path, Option("--file", "-f", help="A YAML file. `-` reads stdin.", allow_dash=True)],
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would change.")] = False,
+) -> None:
+    """Create or update definitions, triggers, templates and repos by name: all of them, or none."""
+    from optio.cli import task_files
+
+    try:
+        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as source:
+            parsed = task_files.read(str(file), source.read(task_files.MAX_BYTES + 1))
+    except OSError as error:
+        raise Invalid(f"Cannot read {file}: {error.strerror}.") from None
+    try:
+        changes = client.call("POST", f"/api/apply?dryRun={dry_run}", body=parsed.content)["changes"]
+    except Refused as refusal:
+        raise parsed.error(refusal.path, str(refusal)) if refusal.path else refusal from None
+    for change in changes:
+        say(f"{_MARKS[change['action']]} {change['what']} {change['name']}")
+        for name, (old, new) in change["fields"].items():
+            say(f"    {name}: {_brief(old)} -> {_brief(new)}")
+        if change["hookPath"]:
+            say(f"    URL: {client.server}/api/hooks/{change['hookPath']}")
+        if change["secret"]:
+            say(f"    Secret, shown only now: {change['secret']}")
+    note("Nothing to change." if not changes else "Nothing was changed." if dry_run else "Applied.")
+
+
+@app.command()
+@connected
+def export(client: Client) -> None:
+    """Print the workspace's definitions, triggers, templates and repos, as `optio apply` reads them."""
+    from optio.cli import task_files
+
+    print(task_files.write(client.get("/api/export")), end="")
+
+
+@defs.command()
+@connected
+def ls(client: Client, as_json: AsJson = False) -> None:
+    """List the definitions."""
+    found = _all(client)
+    if as_json:
+        say_json(found)
+    else:
+        say_table(["NAME", "TYPE", "STATE", "TRIGGERS", "RUNS", "LAST RUN (UTC)"], sorted(map(_row, found)))
+
+
+@defs.command()
+@connected
+def pause(client: Client, name: Name) -> None:
+    """Stop it firing. Runs that are at work carry on."""
+    _enable(client, name, enabled=False)
+
+
+@defs.command()
+@connected
+def resume(client: Client, name: Name) -> None:
+    """Let it fire again."""
+    _enable(client, name, enabled=True)
+
+
+def find(client: Client, name: str) -> Json:
+    found = _all(client)
+    exact = [row for row in found if name.strip() in (row["name"], row["id"])]
+    match exact or [row for row in found if row["name"].casefold() == name.strip().casefold()]:
+        case [definition]:
+            return definition
+        case []:
+            raise NotFound(
+                f"No definition is named {name}. `optio defs ls` lists them. "
+                "To run an agent on a repo, give a prompt after the repo."
+            )
+        case several:
+            raise Invalid(f"Several are named {name}. Give an id: {', '.join(row['id'] for row in several)}.")
+
+
+def read_params(pairs: list[str]) -> dict[str, str]:
+    """Values go as text, which the server reads by the definition's `paramsSchema`."""
+    if unpaired := [pair for pair in pairs if "=" not in pair]:
+        raise Invalid(f"-p {unpaired[0]} sets nothing. Write -p key=value.")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _all(client: Client) -> list[Json]:
+    return [*client.get("/api/jobs")["workflows"], *client.get("/api/task-configs")["taskConfigs"]]
+
+
+def _enable(client: Client, name: str, *, enabled: bool) -> None:
+    changed = client.call("PATCH", f"/api/tasks/{find(client, name)['id']}", body={"enabled": enabled})[
+        "task"
+    ]
+    say(f"{changed['name']} is {'active' if enabled else 'paused'}.")
+
+
+def _brief(value: object) -> str:
+    return cut(json.dumps(value, ensure_ascii=False), 80)
+
+
+def _row(row: Json) -> list[str]:
+    last_run = (row["lastRunAt"] or "-")[:16].replace("T", " ")
+    state, triggers = "active" if row["enabled"] else "paused", ", ".join(row["triggerTypes"]) or "-"
+    return [row["name"], row["type"], state, triggers, str(row["runCount"]), last_run]
