@@ -47,3 +47,18 @@ def test_a_definition_is_run_paused_and_resumed_by_name(cli, optio):
     assert "paused" in cli("run", "Greeter", code=5).stderr
     cli("defs", "resume", "Greeter")
     assert optio.get("/api/jobs")["workflows"][0]["enabled"]
+
+
+def test_the_doctor_says_how_to_fix_what_fails(cli, optio, github):
+    repo = optio.add_repo(github)
+    healthy = cli("doctor").stdout
+    assert "ok    Sandbox (local): One starts, with git version" in healthy
+    assert f"ok    {repo.url}" in healthy
+
+    github.revoke(token := github.new_token())
+    optio.set_secret("GITHUB_TOKEN", token, scope=repo.url)
+    optio.define("true", name="report", secrets=["UNSET"])
+    failures = [line for line in cli("doctor", code=1).stdout.splitlines() if line.startswith("FAIL")]
+    assert len(failures) == 2
+    assert "optio secret set GITHUB_TOKEN" in failures[0]
+    assert "optio secret set UNSET" in failures[1]

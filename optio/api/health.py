@@ -4,10 +4,10 @@ from importlib.metadata import version
 
 from fastapi import Response
 
-from optio.api.requests import Services, router
+from optio.api.requests import Admin, Services, router
 from optio.db.database import Unavailable
 from optio.domain.values import Record
-from optio.services import pool
+from optio.services import doctor, pool
 
 routes = router("/api", "Health")
 
@@ -37,3 +37,13 @@ async def health(core: Services, response: Response) -> Health:
     except Unavailable:
         checks, response.status_code = Checks(database=False, container_runtime=False), 503
     return Health(healthy=checks.database, checks=checks, max_concurrent=core.settings.max_concurrent)
+
+
+class Findings(Record):
+    findings: list[doctor.Finding]
+
+
+@routes.get("/doctor")
+async def examine(core: Services, caller: Admin) -> Findings:
+    """Try each of the workspace's model keys and repos."""
+    return Findings(findings=await doctor.examine(core, caller))

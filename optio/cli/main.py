@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from optio.cli import definitions, repos, run, secrets, serving, tasks
+from optio.cli import definitions, doctor, repos, run, secrets, serving, tasks
 from optio.cli.client import Refused, Unreachable
 from optio.cli.output import note
 from optio.domain.errors import Invalid, OptioError
@@ -16,7 +16,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (serving, run, tasks, definitions, repos, secrets):
+for commands in (serving, run, tasks, definitions, repos, secrets, doctor):
     app.add_typer(commands.app)
 
 

@@ -17,7 +17,8 @@ Data = Annotated[Path | None, Option(metavar="DIR", help="The data folder.")]
 Port = Annotated[int | None, Option(metavar="N", min=1, max=65535, help="The API's port. By default 4000.")]
 Host = Annotated[str | None, Option(metavar="ADDRESS", help="Where the API listens. By default loopback.")]
 Sandbox = Annotated[
-    str | None, Option(metavar="local|none", help="Where agents run. `none` runs them with no isolation.")
+    str | None,
+    Option(metavar="local|kubernetes|none", help="Where agents run. `none` runs them with no isolation."),
 ]
 
 

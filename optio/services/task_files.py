@@ -67,7 +67,7 @@ class Applying:
         address, old = parse_repo(wanted.repo_url), await repos.find(tx, caller.workspace_id, wanted.repo_url)
         wanted.git_platform = await repos.platform_for(tx, caller.workspace_id, address, wanted.git_platform)
         wanted.default_branch = wanted.default_branch or (old.default_branch if old else None)
-        if self._note("repo", wanted.repo_url, old and _repo_entry(old), _written(wanted)):
+        if self._note("repo", wanted.repo_url, _repo_entry(old) if old else None, _written(wanted)):
             caller.require(Role.ADMIN, "Changing a repo")
             settings = RepoSettings.model_validate(wanted.model_dump())
             if old:
@@ -85,7 +85,7 @@ class Applying:
         _refuse_unknown(path, entry, _keys(TemplateSettings))
         wanted = TemplateSettings.model_validate(entry)
         old = await self._named_template(wanted.name)
-        if not self._note("template", wanted.name, old and _template_entry(old), _written(wanted)):
+        if not self._note("template", wanted.name, _template_entry(old) if old else None, _written(wanted)):
             return
         if old:
             await templates.replace(tx, caller, await templates.get(tx, caller, old.id, lock=True), wanted)
@@ -112,7 +112,9 @@ class Applying:
         old = await self._named_definition(wanted.type, wanted.name)
         if old and "enabled" not in fields:
             wanted.enabled = old.settings.enabled
-        is_changed = self._note(wanted.type, wanted.name, old and _written(old.settings), _written(wanted))
+        is_changed = self._note(
+            wanted.type, wanted.name, _written(old.settings) if old else None, _written(wanted)
+        )
         definition = old or await definitions.create(tx, caller, wanted)
         if old and is_changed:
             definition = await definitions.replace(tx, caller, old, wanted)
@@ -148,7 +150,7 @@ class Applying:
         if old and secret:
             definitions.require_editor(caller, definition.settings)  # or a dry run would confirm a guess
             entry |= {"secret": "(new)"} if secret != triggers.secret_of(vault, old) else {}
-        if self._note("trigger", name, old and _written(old.settings), entry):
+        if self._note("trigger", name, _written(old.settings) if old else None, entry):
             saved = await (
                 triggers.replace(tx, vault, caller, definition, old, wanted)
                 if old
@@ -214,7 +216,7 @@ def _template_entry(template: PromptTemplate) -> Json:
 
 
 def _trigger_entry(name: str, trigger: Trigger) -> Json:
-    entry = (
+    entry: Json = (
         ({} if name == trigger.type else {"name": name}) | {"type": trigger.type} | _written(trigger.settings)
     )
     if not trigger.sealed_secret:
