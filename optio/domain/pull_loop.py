@@ -1,11 +1,16 @@
 """What a pull request needs next."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from fnmatch import filter as matching
 from uuid import UUID
 
-from optio.domain.pulls import CheckState, Mergeability, PullState, Review, Snapshot, Verdict
+from pydantic import Field
+
+from optio.domain.pulls import Check, CheckState, Mergeability, PullState, Review, Rules, Snapshot, Verdict
 from optio.domain.runs import Attention, Move, State, ask_a_person
+from optio.domain.text import cut
 from optio.domain.values import Record
 
 
@@ -21,6 +26,17 @@ class Policy:
     grace: timedelta
     settle: timedelta
     timeout: timedelta
+    conflict_settle: timedelta
+    max_resumes: int
+    """0 if the agent is never resumed unasked."""
+
+
+class Briefing(Record):
+    """What the agent's next turn is told. It counts as handled once that turn's work is pushed."""
+
+    text: str
+    about: list[str]
+    heard: dict[str, int]
 
 
 class Memory(Record):
@@ -30,18 +46,53 @@ class Memory(Record):
     """The commit that was pushed, or the head that was seen since."""
     head_since: datetime
     head_seen: bool = False
+    base_sha: str = ""
     picture: str = ""
     picture_since: datetime
+    handled: dict[str, list[str]] = Field(default_factory=dict)
+    """By commit, the trouble for which the agent has had a turn."""
+    heard: dict[str, int] = Field(default_factory=dict)
+    """By reviewer, the last review that the agent was given."""
+    briefing: Briefing | None = None
     resumes: int = 0
+    """Automatic ones, since a person last stepped in."""
+
+    def has_handled(self, key: str) -> bool:
+        return key in self.handled.get(self.head_sha, ())
 
 
 def pushed(head_sha: str, now: datetime, earlier: Memory | None = None) -> Memory:
-    resumes = earlier.resumes if earlier else 0
-    return Memory(head_sha=head_sha, head_since=now, picture_since=now, resumes=resumes)
+    """After a turn, whether or not it made a commit."""
+    if earlier and (given := earlier.briefing):
+        about = [*earlier.handled.get(earlier.head_sha, ()), *given.about]
+        done = {"handled": earlier.handled | {earlier.head_sha: about}, "heard": earlier.heard | given.heard}
+        earlier = earlier.model_copy(update=done)
+    return _at(head_sha, now, earlier)
+
+
+def _at(head_sha: str, now: datetime, earlier: Memory | None) -> Memory:
+    kept = earlier.model_dump(include={"handled", "heard", "resumes"}) if earlier else {}
+    return Memory(head_sha=head_sha, head_since=now, picture_since=now, **kept)
 
 
 def after_a_person(memory: Memory | None) -> Memory | None:
     return memory and memory.model_copy(update={"resumes": 0})
+
+
+def briefed(prompt: str | None, memory: Memory | None) -> str | None:
+    """What a person who resumes or retries a task has to say, and then what its pull request needs."""
+    if not (memory and memory.briefing):
+        return prompt
+    return f"{prompt}\n\n{memory.briefing.text}" if prompt else memory.briefing.text
+
+
+def trusting(snapshot: Snapshot, bots: Collection[str]) -> Snapshot:
+    listed = {bot.casefold().removeprefix("@") for bot in bots}
+    reviews = (
+        replace(review, trusted=True, steers=True) if review.author.casefold() in listed else review
+        for review in snapshot.reviews
+    )
+    return replace(snapshot, reviews=tuple(reviews))
 
 
 def remember(memory: Memory, snapshot: Snapshot, policy: Policy, now: datetime) -> Memory:
@@ -49,11 +100,12 @@ def remember(memory: Memory, snapshot: Snapshot, policy: Policy, now: datetime) 
     if head != memory.head_sha:
         if not memory.head_seen and now - memory.head_since < policy.grace:
             return memory  # the host may still be showing the commit before ours, with its checks
-        memory = pushed(head, now)
+        memory = _at(head, now, memory)
     checks = sorted(f"{check.name}={check.state}" for check in snapshot.checks)
     picture = repr((checks, snapshot.mergeability is Mergeability.CONFLICT))
     since = memory.picture_since if picture == memory.picture else now
-    return memory.model_copy(update={"head_seen": True, "picture": picture, "picture_since": since})
+    seen = {"head_seen": True, "base_sha": snapshot.base_sha, "picture": picture, "picture_since": since}
+    return memory.model_copy(update=seen)
 
 
 @dataclass(frozen=True)
@@ -68,40 +120,114 @@ class Rest:
 
 @dataclass(frozen=True)
 class Merge:
+    """Or, if the host would refuse, update the branch or name the rule."""
+
     head_sha: str
 
 
-Action = Wait | Rest | Merge | Move
+@dataclass(frozen=True)
+class Trouble:
+    """What an agent could put right."""
+
+    reviews: tuple[Review, ...]
+    conflict: bool
+    failed: tuple[Check, ...]
+
+    @property
+    def keys(self) -> list[str]:
+        reviews = [f"review {review.id}" for review in self.reviews]
+        return sorted(
+            {*reviews, *["conflict"] * self.conflict, *(f"check {each.name}" for each in self.failed)}
+        )
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Either queues the run, or asks a person, whose resume then gets the same briefing."""
+
+    trouble: Trouble
+    move: Move
+
+
+Action = Wait | Rest | Merge | Fix | Move
 
 
 def decide(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) -> Action:
     """`memory` already includes this snapshot."""
-    pull, settled = snapshot.pull, now - memory.picture_since >= policy.settle
+    pull, quiet = snapshot.pull, now - memory.picture_since
     if pull.state is PullState.MERGED:
         return Move(State.COMPLETED, "pr_merged")
     if pull.state is PullState.CLOSED:
         return Move(State.FAILED, "pr_closed", "The pull request was closed without being merged.")
     if pull.head_sha != memory.head_sha:
         return Wait()
-    if requests := change_requests(snapshot):
+    conflict, requests = snapshot.mergeability is Mergeability.CONFLICT, change_requests(snapshot)
+    if conflict and quiet < policy.conflict_settle:
+        return Wait()
+    trouble = Trouble(
+        tuple(review for review in requests if review.steers and not _is_answered(review, memory)),
+        conflict,
+        tuple(check for check in snapshot.checks if check.state is CheckState.FAILED),
+    )
+    if trouble.keys:
+        return _fix(trouble, snapshot, memory, policy)
+    if doubtful := _authors([review for review in requests if not review.steers]):
         return ask_a_person(
             Attention.CHANGES_REQUESTED,
-            f"{', '.join(review.author for review in requests)} asked for changes. "
-            "Resume the task to have the agent make them.",
-        )
-    if snapshot.mergeability is Mergeability.CONFLICT:
-        advice = (
-            f"The branch conflicts with {pull.base_branch}. Resume the task to have the agent merge it in."
-        )
-        return ask_a_person(Attention.CONFLICTS, advice) if settled else Wait()
-    if failed := _named(snapshot, CheckState.FAILED):
-        return ask_a_person(
-            Attention.CI_FAILING,
-            f"Checks failed: {failed}. Rerun them, or resume the task to have them fixed.",
+            f"{doubtful} asked for changes, but Optio cannot confirm that they have write access. Resume the "
+            "task with a prompt of your own, dismiss the review, or list a bot in trustedBots.",
         )
     if not policy.auto_merge or pull.draft:
         return Rest()
-    return _await_checks(snapshot, policy, now - memory.head_since) or _merge(snapshot, settled)
+    if waiting := _await_checks(snapshot, policy, now - memory.head_since):
+        return waiting
+    if requests:
+        return ask_a_person(
+            Attention.MERGE_HELD,
+            f"The agent has answered {_authors(requests)}. The merge waits until they approve, "
+            "or their review is dismissed.",
+        )
+    is_ready = quiet >= policy.settle and snapshot.mergeability is not Mergeability.UNKNOWN
+    return Merge(pull.head_sha) if is_ready else Wait()
+
+
+def _is_answered(review: Review, memory: Memory) -> bool:
+    """The agent was given it, and the head has moved since."""
+    return review.id <= memory.heard.get(review.author, 0) and not memory.has_handled(f"review {review.id}")
+
+
+def _fix(trouble: Trouble, snapshot: Snapshot, memory: Memory, policy: Policy) -> Fix:
+    news = Trouble(
+        tuple(review for review in trouble.reviews if not memory.has_handled(f"review {review.id}")),
+        trouble.conflict and not memory.has_handled("conflict"),
+        tuple(check for check in trouble.failed if not memory.has_handled(f"check {check.name}")),
+    )
+    if news.keys and memory.resumes < policy.max_resumes:
+        reason, what = _describe(news, snapshot)
+        return Fix(news, Move(State.QUEUED, f"auto_resume_{reason}", what))
+    if not news.keys:
+        advice = "The agent's last turn changed nothing. Read its answer, and resume it with a prompt."
+    elif policy.max_resumes:
+        advice = (
+            f"Automatic resumes have reached their limit of {policy.max_resumes}. Resume the task to go on."
+        )
+    else:
+        advice = "Resume the task to have the agent put that right, or set autoResume on the repo."
+    reason, what = _describe(trouble, snapshot)
+    return Fix(trouble, ask_a_person(reason, f"{what} {advice}"))
+
+
+def _describe(trouble: Trouble, snapshot: Snapshot) -> tuple[Attention, str]:
+    found = {}
+    if trouble.reviews:
+        found[Attention.CHANGES_REQUESTED] = f"{_authors(trouble.reviews)} asked for changes."
+    if trouble.conflict:
+        found[Attention.CONFLICTS] = f"The branch conflicts with {snapshot.pull.base_branch}."
+    if trouble.failed:
+        found[Attention.CI_FAILING] = (
+            f"Checks failed: {cut(', '.join(each.name for each in trouble.failed), 2000)}."
+        )
+    return next(iter(found)), " ".join(found.values())
 
 
 def _await_checks(snapshot: Snapshot, policy: Policy, head_age: timedelta) -> Action | None:
@@ -124,21 +250,34 @@ def _await_checks(snapshot: Snapshot, policy: Policy, head_age: timedelta) -> Ac
     return None
 
 
-def _merge(snapshot: Snapshot, settled: bool) -> Action:
-    if not settled or snapshot.mergeability is Mergeability.UNKNOWN:
-        return Wait()
-    if snapshot.mergeability is Mergeability.BEHIND:
-        return ask_a_person(Attention.MERGE_HELD, "The host wants the branch brought up to date first.")
-    if snapshot.mergeability is Mergeability.BLOCKED:
-        return ask_a_person(Attention.MERGE_HELD, "A branch protection rule holds the merge.")
-    return Merge(snapshot.pull.head_sha)
+def held_by(rules: Rules, snapshot: Snapshot, refusal: str | None = None) -> Move:
+    pull, passed = snapshot.pull, [each.name for each in snapshot.checks if each.state is CheckState.PASSED]
+    lacking = rules.approvals - sum(review.verdict is Verdict.APPROVED for review in _trusted(snapshot))
+    demands = [f"{lacking} more approving review{'s' * (lacking > 1)}"] if lacking > 0 else []
+    demands += [
+        f"the check {name}" for name in rules.checks if not (name in passed or matching(passed, name))
+    ]
+    demands += rules.others
+    said = [refusal or "A branch protection rule holds the merge."]
+    if demands:
+        said.append(f"{pull.base_branch} asks for: {', '.join(demands)}.")
+    elif not refusal:
+        said.append(
+            "The host does not tell Optio which; the pull request's page does. Often it is an approval."
+        )
+    if "approv" in " ".join(said) and not pull.author.endswith("[bot]"):
+        said.append(
+            f"It was opened with the token of {pull.author}, who cannot approve their own pull request. "
+            "Ask someone else, or give Optio an account or a GitHub App of its own."
+        )
+    return ask_a_person(Attention.MERGE_HELD, " ".join([*said, "Optio merges once the host allows it."]))
 
 
 def next_look(memory: Memory, policy: Policy, now: datetime, busy_gap: timedelta) -> timedelta:
     """Often just after a change, and ever more rarely while nothing happens."""
     quiet = now - memory.picture_since
     is_busy = f"={CheckState.PENDING}" in memory.picture and now - memory.head_since < policy.timeout
-    gap = min(max(quiet / 4, busy_gap / 15), busy_gap if is_busy else busy_gap * 10)
+    gap = min(max(quiet / 4, busy_gap / 15), busy_gap if is_busy else busy_gap * 15)
     return min(gap, policy.settle - quiet) if quiet < policy.settle else gap
 
 
@@ -163,6 +302,10 @@ def review_status(snapshot: Snapshot) -> str:
 
 def _trusted(snapshot: Snapshot) -> list[Review]:
     return [review for review in snapshot.reviews if review.trusted]
+
+
+def _authors(reviews: Collection[Review]) -> str:
+    return ", ".join(review.author for review in reviews)
 
 
 def _named(snapshot: Snapshot, state: CheckState) -> str:

@@ -48,6 +48,7 @@ class Pull:
     head_sha: str
     base_branch: str
     draft: bool = False
+    author: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,17 @@ class Check:
     name: str
     state: CheckState
     url: str | None = None
+    summary: str = ""
+    run_id: int | None = None
+    """Set if the host may know more, such as a log."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    check: Check
+    annotations: tuple[str, ...] = ()
+    log: str = ""
+    """Its last part."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +76,29 @@ class Review:
     verdict: Verdict
     body: str
     trusted: bool
-    """Whether the author may write to the repo. Anyone can review a public pull request."""
+    """Whether the verdict counts. Anyone can review a public pull request."""
+    steers: bool = False
+    """Whether the author is known to have write access, or is a listed bot. Only they instruct an agent."""
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A review's own text, or one of its inline comments."""
+
+    review_id: int
+    body: str
+    place: str | None = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a base branch asks of a merge, as far as the host lets Optio see."""
+
+    methods: tuple[MergeMethod, ...]
+    """Those that are allowed, the preferred one first."""
+    approvals: int = 0
+    checks: tuple[str, ...] = ()
+    others: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,3 +109,4 @@ class Snapshot:
     """Of `pull.head_sha`: check runs and statuses together, without those that a rerun replaced."""
     reviews: tuple[Review, ...] = ()
     """One per reviewer, oldest first: their standing verdict, or else their latest comment."""
+    base_sha: str = ""

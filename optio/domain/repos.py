@@ -6,8 +6,9 @@ from pydantic import Field
 
 from optio.domain.agents import AgentChoice, AgentName, Recipe, with_agent_settings
 from optio.domain.equipment import Equipment, Grants, Supported
+from optio.domain.pulls import MergeMethod
 from optio.domain.templates import Template
-from optio.domain.values import MaxTurns, ModelName, Name, ShellScript
+from optio.domain.values import AnyCase, MaxTurns, ModelName, Name, ShellScript
 
 DEFAULT_MAX_TURNS = 250
 
@@ -16,6 +17,13 @@ class RepoSettings(Equipment):
     max_concurrent_tasks: int = Field(2, ge=1, le=50)
 
     auto_merge: bool = False
+    merge_method: Annotated[MergeMethod, AnyCase] | None = None
+    """By default, the first of squash, merge and rebase that the host allows."""
+    auto_resume: bool = False
+    """Have the agent fix failing checks, requested changes and conflicts without being asked."""
+    max_auto_resumes: int | None = Field(None, ge=1, le=100)
+    trusted_bots: Annotated[list[Name], Field(max_length=100)] = Field(default_factory=list)
+    """Logins, such as `reviewer[bot]`, whose reviews count like those of people with write access."""
     cautious_mode: bool = False
     """Open draft pull requests, and never merge."""
     required_checks: Annotated[list[Name], Field(max_length=100)] = Field(default_factory=list)

@@ -5,6 +5,7 @@ from optio.forges.base import Forge
 from optio.forges.client import Client, Credential, Service
 from optio.forges.gitea import Gitea
 from optio.forges.github import GitHub
+from optio.forges.github_app import APP_KEY, App, AppTokens
 from optio.forges.quota import Pauses, ReplyCache
 
 __all__ = ["Forges"]
@@ -20,9 +21,17 @@ class Forges:
         }
         self._cache = ReplyCache()
         self._pauses = Pauses()
+        self._app_tokens = AppTokens()
 
     def open(self, platform: GitPlatform, address: RepoAddress, token: str) -> Forge:
         return self._services[platform].forge(self._client(platform, address.host_url, token), address)
+
+    async def open_as_app(self, address: RepoAddress, app: App) -> Forge:
+        def connect(token: str) -> Client:
+            return self._client(GitPlatform.GITHUB, address.host_url, token, APP_KEY)
+
+        client = connect(await self._app_tokens.get(app, address, connect))
+        return client.service.forge(client, address)
 
     async def validate_token(self, platform: GitPlatform, host_url: str, token: str) -> None:
         await self._client(platform, host_url, token).validate_token()
@@ -31,7 +40,9 @@ class Forges:
         for service in self._services.values():
             await service.close()
 
-    def _client(self, platform: GitPlatform, host_url: str, token: str) -> Client:
+    def _client(self, platform: GitPlatform, host_url: str, token: str, secret: str | None = None) -> Client:
         service = self._services[platform]
-        credential = Credential(service.api_url(host_url.rstrip("/")), platform.token_name, token.strip())
+        credential = Credential(
+            service.api_url(host_url.rstrip("/")), secret or platform.token_name, token.strip()
+        )
         return Client(service, credential, self._cache, self._pauses)

@@ -8,11 +8,19 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from optio.domain.errors import OptioError
-from optio.domain.pulls import MergeMethod, Pull, Snapshot
+from optio.domain.pulls import Check, Failure, MergeMethod, Pull, Remark, Rules, Snapshot
 
 
 class MergeRefused(OptioError):
     """The host declined to merge, for now or for good. The message holds its reason."""
+
+
+class NotYet(MergeRefused):
+    """The host is still working something out, or a branch has just moved."""
+
+
+class Behind(MergeRefused):
+    """The branch must first be brought up to date with its base."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,20 @@ class Forge(Protocol):
         """Safe to repeat: if the branch has an open pull request, that one is returned."""
 
     async def snapshot(self, number: int) -> Snapshot: ...
+
+    async def explain(self, check: Check) -> Failure:
+        """Whatever more the host has on a failed check. An expired or hidden log is left out."""
+
+    async def remarks(self, number: int, author: str, after: int) -> list[Remark]:
+        """What a reviewer wrote in reviews with an id above `after`, and has not withdrawn or resolved."""
+
+    async def rules(self, base_branch: str) -> Rules: ...
+
+    async def update_branch(self, number: int, head_sha: str) -> None:
+        """Have the host merge the base into the branch, or raise `MergeRefused`."""
+
+    async def register_webhook(self, url: str, secret: str) -> None:
+        """In place of any that has this URL."""
 
     async def merge(self, number: int, head_sha: str, method: MergeMethod) -> None:
         """Merge exactly that commit, or raise `MergeRefused`. After any error it may still have merged."""

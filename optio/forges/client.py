@@ -87,6 +87,16 @@ class Client:
                 return None
             raise
 
+    async def get_all_if_allowed(
+        self, path: str, within: str | None = None, **query: str | int
+    ) -> list[Json]:
+        try:
+            return await self.get_all(path, within, **query)
+        except Refusal as refusal:
+            if refusal.status in (403, 404):
+                return []
+            raise
+
     async def get_all(self, path: str, within: str | None = None, **query: str | int) -> list[Json]:
         """Every item of a list, which is either the whole answer or its field `within`."""
         items: list[Json] = []
@@ -108,7 +118,12 @@ class Client:
             "reads. Handle this pull request by hand."
         )
 
-    async def write(self, method: str, path: str, body: Json) -> Any:
+    async def locate(self, path: str) -> str | None:
+        """The address of a download, to which the host points."""
+        reply = await self._send("GET", self.credential.api_url + path, {}, None)
+        return reply.headers.get("location") if reply.status == 302 else None
+
+    async def write(self, method: str, path: str, body: Json | None = None) -> Any:
         reply = await self._call(method, path, {}, body)
         return self._parse(reply) if reply.body else None
 

@@ -1,15 +1,16 @@
 """Gitea."""
 
 import asyncio
-from urllib.parse import quote, urlsplit
-from urllib.request import getproxies, proxy_bypass
+from typing import ClassVar
+from urllib.parse import quote
 
 import aiohttp
 
 from optio.domain.addresses import RepoAddress
-from optio.domain.pulls import Check, CheckState, Mergeability, MergeMethod, Verdict
+from optio.domain.pulls import Check, CheckState, Failure, Mergeability, MergeMethod, Remark, Rules, Verdict
 from optio.forges.base import Forge, NewPull
 from optio.forges.client import TIMEOUT_SECONDS, Client, Credential
+from optio.forges.downloads import proxy_for
 from optio.forges.replies import Json, Reply
 from optio.forges.rest import RestForge
 
@@ -21,6 +22,11 @@ _VERDICTS = {
     "APPROVED": Verdict.APPROVED,
     "REQUEST_CHANGES": Verdict.CHANGES_REQUESTED,
     "COMMENT": Verdict.COMMENTED,
+}
+_METHODS = {
+    MergeMethod.SQUASH: "allow_squash_merge",
+    MergeMethod.MERGE: "allow_merge_commits",
+    MergeMethod.REBASE: "allow_rebase",
 }
 
 
@@ -48,7 +54,7 @@ class Gitea:
         headers = headers | {"Authorization": f"token {credential.token}"}
         try:
             async with self._http.request(
-                method, url, headers=headers, json=body, proxy=_proxy(url), allow_redirects=False
+                method, url, headers=headers, json=body, proxy=proxy_for(url), allow_redirects=False
             ) as reply:
                 lowered = {name.lower(): value for name, value in reply.headers.items()}
                 return Reply(reply.status, lowered, await reply.read())
@@ -60,15 +66,34 @@ class Gitea:
             await self._http.close()
 
 
-def _proxy(url: str) -> str | None:
-    """aiohttp's `trust_env` would also read ~/.netrc, and clash with the token."""
-    parts = urlsplit(url)
-    return None if proxy_bypass(parts.netloc) else getproxies().get(parts.scheme)
-
-
 class GiteaForge(RestForge):
     verdicts = _VERDICTS
     draft_prefix = "WIP: "
+    webhook: ClassVar[Json] = {"type": "gitea", "events": ["pull_request", "status", "push"]}
+
+    async def explain(self, check: Check) -> Failure:
+        return Failure(check)
+
+    async def rules(self, base_branch: str) -> Rules:
+        repo, branch = await asyncio.gather(
+            self._client.get(self._repo), self._client.get(f"{self._repo}/branches/{quote(base_branch)}")
+        )
+        return Rules(
+            methods=tuple(method for method, switch in _METHODS.items() if repo[switch]),
+            approvals=branch["required_approvals"],
+            checks=tuple(branch["status_check_contexts"] or ()) if branch["enable_status_check"] else (),
+        )
+
+    async def _inline_remarks(self, pull_path: str, review_ids: list[int]) -> list[Remark]:
+        return [
+            Remark(review_id, each["body"], f"{each['path']}:{each['position'] or each['original_position']}")
+            for review_id in review_ids
+            for each in await self._client.get(f"{pull_path}/reviews/{review_id}/comments")
+            if not each["resolver"]
+        ]
+
+    async def _update(self, pull_path: str, head_sha: str) -> None:
+        await self._client.write("POST", f"{pull_path}/update?style=merge")
 
     async def _open_pulls_from(self, branch: str) -> list[Json]:
         return _from(branch, await self._client.get_all(f"{self._repo}/pulls", state="open"))
@@ -118,4 +143,4 @@ def _from(branch: str, pulls: list[Json]) -> list[Json]:
 
 def _check(status: Json) -> Check:
     state = _CHECK_STATES.get(status["status"], CheckState.PENDING)
-    return Check(status["context"], state, status["target_url"] or None)
+    return Check(status["context"], state, status["target_url"] or None, status["description"])

@@ -5,12 +5,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
+from urllib.parse import quote
 
 from optio.domain.addresses import GITHUB, RepoAddress
 from optio.domain.errors import Incurable
-from optio.domain.pulls import Check, Mergeability, MergeMethod, Verdict
-from optio.forges import github_checks
+from optio.domain.pulls import Check, Failure, Mergeability, MergeMethod, Remark, Rules, Verdict
+from optio.forges import downloads, github_checks, github_rules
 from optio.forges.base import Forge, MergeRefused, NewPull
 from optio.forges.client import TIMEOUT_SECONDS, Client, Credential, Refusal, redirected
 from optio.forges.replies import Json, Reply
@@ -77,7 +78,7 @@ def _new_requester(credential: Credential, _thread: int) -> "Requester":
     import github  # slow to import, and large
 
     return github.Github(
-        auth=github.Auth.Token(credential.token),
+        auth=github.Auth.AppAuthToken(credential.token),  # `Bearer`, which suits every kind of token
         base_url=credential.api_url,
         api_version=API_VERSION,
         timeout=TIMEOUT_SECONDS,
@@ -89,6 +90,43 @@ def _new_requester(credential: Credential, _thread: int) -> "Requester":
 
 class GitHubForge(RestForge):
     verdicts = _VERDICTS
+    webhook: ClassVar[Json] = {
+        "name": "web",
+        "events": ["pull_request", "pull_request_review", "check_run", "check_suite", "status", "push"],
+    }
+
+    async def explain(self, check: Check) -> Failure:
+        if not check.run_id:
+            return Failure(check)
+        annotations, log_url = await asyncio.gather(
+            self._client.get_if_allowed(f"{self._repo}/check-runs/{check.run_id}/annotations?per_page=100"),
+            self._client.locate(f"{self._repo}/actions/jobs/{check.run_id}/logs"),
+        )
+        worst_first = sorted(annotations or (), key=lambda each: each["annotation_level"] != "failure")
+        notes = tuple(f"{each['path']}:{each['start_line']}: {each['message']}" for each in worst_first)
+        return Failure(check, notes, await downloads.end_of(log_url) if log_url else "")
+
+    async def rules(self, base_branch: str) -> Rules:
+        name = quote(base_branch, safe="")
+        repo, rulesets, branch = await asyncio.gather(
+            self._client.get(self._repo),
+            self._client.get_all_if_allowed(f"{self._repo}/rules/branches/{name}"),
+            self._client.get_if_allowed(f"{self._repo}/branches/{name}"),
+        )
+        classic = (branch or {}).get("protection") or {}
+        if classic.get("enabled"):  # only an admin sees more than its checks
+            classic = await self._client.get_if_allowed(f"{self._repo}/branches/{name}/protection") or classic
+        return github_rules.combine(repo, rulesets, classic)
+
+    async def _inline_remarks(self, pull_path: str, review_ids: list[int]) -> list[Remark]:
+        return [
+            Remark(comment["pull_request_review_id"], comment["body"], _place(comment))
+            for comment in await self._client.get_all(f"{pull_path}/comments")
+            if comment["pull_request_review_id"] in review_ids
+        ]
+
+    async def _update(self, pull_path: str, head_sha: str) -> None:
+        await self._client.write("PUT", f"{pull_path}/update-branch", {"expected_head_sha": head_sha})
 
     async def _open_pulls_from(self, branch: str) -> list[Json]:
         return await self._list_pulls(branch, "open")
@@ -143,12 +181,10 @@ class GitHubForge(RestForge):
             ) from refusal
 
     async def _workflow_runs(self, sha: str) -> list[Json]:
-        try:
-            return await self._client.get_all(f"{self._repo}/actions/runs", "workflow_runs", head_sha=sha)
-        except Refusal as refusal:
-            if refusal.status not in (403, 404):
-                raise
-            return []  # reruns then cannot be told apart, so every failure counts
+        """Without them, reruns cannot be told apart, so every failure counts."""
+        return await self._client.get_all_if_allowed(
+            f"{self._repo}/actions/runs", "workflow_runs", head_sha=sha
+        )
 
     def _mergeability(self, pull: Json) -> Mergeability:
         if pull["mergeable"] is None:
@@ -163,3 +199,8 @@ class GitHubForge(RestForge):
         answer = await self._client.write("PUT", path, {"sha": head_sha, "merge_method": method.value})
         if not answer or answer.get("merged") is not True:
             raise MergeRefused("GitHub accepted the call to merge, but did not merge.")
+
+
+def _place(comment: Json) -> str:
+    line = comment.get("line") or comment.get("original_line")
+    return f"{comment['path']}:{line}" if line else str(comment["path"])

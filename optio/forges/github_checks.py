@@ -19,9 +19,8 @@ def is_actions(suite: Json) -> bool:
 
 def from_statuses(statuses: list[Json]) -> Iterator[Check]:
     for status in statuses:
-        yield Check(
-            status["context"], _OUTCOMES.get(status["state"], CheckState.PENDING), status["target_url"]
-        )
+        state = _OUTCOMES.get(status["state"], CheckState.PENDING)
+        yield Check(status["context"], state, status["target_url"], status["description"] or "")
 
 
 def from_runs(runs: list[Json], suites: list[Json], workflow_runs: list[Json]) -> Iterator[Check]:
@@ -44,7 +43,8 @@ def from_runs(runs: list[Json], suites: list[Json], workflow_runs: list[Json]) -
 
     for run in runs:
         if _suite_id(run) >= newest[origin(_suite_id(run)), run["name"]]:
-            yield Check(run["name"], _state(run), run["html_url"])
+            summary = "\n".join(filter(None, map(run["output"].get, ("title", "summary", "text"))))
+            yield Check(run["name"], _state(run), run["html_url"], summary, run["id"])
 
     # A suite can say what no run does: its workflow file is broken, or more jobs are to come.
     for suite in suites:

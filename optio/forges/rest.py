@@ -1,28 +1,44 @@
 """The part of `Forge` that is the same on GitHub and Gitea, whose API is modelled on GitHub's."""
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar
 from urllib.parse import quote
 
 from optio.domain.addresses import RepoAddress
 from optio.domain.errors import Incurable
-from optio.domain.pulls import Check, Mergeability, MergeMethod, Pull, PullState, Review, Snapshot, Verdict
+from optio.domain.pulls import (
+    Check,
+    Mergeability,
+    MergeMethod,
+    Pull,
+    PullState,
+    Remark,
+    Review,
+    Snapshot,
+    Verdict,
+)
 from optio.forges import reviews
-from optio.forges.base import MergeRefused, NewPull, RepoFacts
+from optio.forges.base import Behind, MergeRefused, NewPull, NotYet, RepoFacts
 from optio.forges.client import Client, Refusal
 from optio.forges.replies import Json
 
 MAX_TITLE_CHARS = 255  # Gitea's limit; GitHub's is 256
 MAX_BODY_CHARS = 65_536  # GitHub's limit
 
+_PASSING = re.compile("try again later|branch was modified|head out of date|expected head sha", re.IGNORECASE)
+
 
 class RestForge(ABC):
     verdicts: ClassVar[Mapping[str, Verdict]]
     """By the host's word for a submitted review."""
     draft_prefix: ClassVar[str] = ""
+    webhook: ClassVar[Json]
+    """A new webhook's kind and events."""
 
     def __init__(self, client: Client, address: RepoAddress) -> None:
         self._client = client
@@ -63,18 +79,46 @@ class RestForge(ABC):
             if pull.state is PullState.OPEN:
                 raise
             return Snapshot(pull)  # unreadable checks must not hide that a person has merged or closed it
-        return Snapshot(pull, self._mergeability(answer), tuple(checks), tuple(standing))
+        return Snapshot(
+            pull, self._mergeability(answer), tuple(checks), tuple(standing), answer["base"]["sha"]
+        )
 
     async def merge(self, number: int, head_sha: str, method: MergeMethod) -> None:
         if not head_sha:  # a host takes an empty one to mean any commit
             raise MergeRefused("Optio merges only a commit that it can name.")
-        try:
+        with self._declining("the merge"):
             await self._merge(f"{self._repo}/pulls/{number}/merge", head_sha, method)
+
+    async def update_branch(self, number: int, head_sha: str) -> None:
+        with self._declining("to bring the branch up to date"):
+            await self._update(f"{self._repo}/pulls/{number}", head_sha)
+
+    @contextmanager
+    def _declining(self, what: str) -> Iterator[None]:
+        try:
+            yield
         except Refusal as refusal:
-            if refusal.status in (405, 409, 422):
-                name = self._client.service.name
-                raise MergeRefused(f"{name} declined the merge: {refusal.reason}.") from refusal
-            raise
+            if refusal.status not in (405, 409, 422):
+                raise
+            message = f"{self._client.service.name} declined {what}: {refusal.reason}."
+            if "behind the base" in refusal.reason:
+                raise Behind(message) from refusal
+            raise (NotYet if _PASSING.search(refusal.reason) else MergeRefused)(message) from refusal
+
+    async def remarks(self, number: int, author: str, after: int) -> list[Remark]:
+        path = f"{self._repo}/pulls/{number}"
+        written = reviews.unwithdrawn(await self._client.get_all(f"{path}/reviews"), self.verdicts, author)
+        bodies = {review["id"]: review["body"] for review in written if review["id"] > after}
+        found = [Remark(review_id, body) for review_id, body in bodies.items() if body]
+        found += await self._inline_remarks(path, list(bodies))
+        return sorted(found, key=lambda remark: remark.review_id)
+
+    async def register_webhook(self, url: str, secret: str) -> None:
+        path, config = f"{self._repo}/hooks", {"url": url, "content_type": "json", "secret": secret}
+        for hook in await self._client.get_all(path):
+            if hook["config"].get("url") == url:  # an edit would not change its secret on Gitea
+                await self._client.write("DELETE", f"{path}/{hook['id']}")
+        await self._client.write("POST", path, self.webhook | {"active": True, "config": config})
 
     async def _reviews(self, number: int) -> list[Review]:
         history = await self._client.get_all(f"{self._repo}/pulls/{number}/reviews")
@@ -82,14 +126,17 @@ class RestForge(ABC):
 
     async def _review(self, review: Json) -> Review:
         author, verdict = reviews.author(review), self.verdicts[review["state"]]
-        access = author and await self._client.get_if_allowed(
-            f"{self._repo}/collaborators/{quote(author, safe='')}/permission"
-        )
+        access = None
+        # A comment decides nothing, and an App is no collaborator: asking would spend quota at every look.
+        if author and verdict is not Verdict.COMMENTED and not author.endswith("[bot]"):
+            path = f"{self._repo}/collaborators/{quote(author, safe='')}/permission"
+            access = await self._client.get_if_allowed(path)
         if access:
-            trusted = access["permission"] in ("owner", "admin", "write")
-        else:  # when in doubt, a change request holds the merge, and an approval needs Gitea to vouch for it
-            trusted = verdict is Verdict.CHANGES_REQUESTED or review.get("official", False)
-        return Review(review["id"], author or "ghost", verdict, review["body"] or "", trusted)
+            trusted = steers = access["permission"] in ("owner", "admin", "write")
+        else:  # unless Gitea vouches for its author, a change request can only hold the merge
+            steers = review.get("official", False)
+            trusted = steers or verdict is Verdict.CHANGES_REQUESTED
+        return Review(review["id"], author or "ghost", verdict, review["body"] or "", trusted, steers)
 
     def _nothing_to_merge(self, new: NewPull) -> Incurable:
         return Incurable(
@@ -117,6 +164,12 @@ class RestForge(ABC):
     @abstractmethod
     async def _merge(self, path: str, head_sha: str, method: MergeMethod) -> None: ...
 
+    @abstractmethod
+    async def _update(self, pull_path: str, head_sha: str) -> None: ...
+
+    @abstractmethod
+    async def _inline_remarks(self, pull_path: str, review_ids: list[int]) -> list[Remark]: ...
+
 
 def _best(candidates: Iterable[Json], base_branch: str) -> Pull | None:
     def rank(pull: Pull) -> tuple[bool, bool, int]:
@@ -141,6 +194,7 @@ def _pull(answer: Json) -> Pull:
         head_sha=answer["head"]["sha"],
         base_branch=answer["base"]["ref"],
         draft=answer.get("draft", False),
+        author=reviews.author(answer) or "",
     )
 
 

@@ -24,3 +24,14 @@ def standing(history: Iterable[Json], verdicts: Mapping[str, Verdict]) -> list[J
         elif verdict:
             rulings[reviewer] = review
     return sorted((comments | rulings).values(), key=lambda review: review["id"])
+
+
+def unwithdrawn(history: Iterable[Json], verdicts: Mapping[str, Verdict], reviewer: str) -> list[Json]:
+    """One reviewer's submitted reviews since they last approved, without those that were dismissed."""
+    found: list[Json] = []
+    for review in history:
+        if author(review) == reviewer and (verdict := verdicts.get(review["state"])):
+            found = [] if verdict is Verdict.APPROVED else [*found, review]
+    # Gitea also marks a change request as dismissed when its author makes another.
+    last_request = max((each["id"] for each in found if each["state"] == "REQUEST_CHANGES"), default=0)
+    return [review for review in found if not review.get("dismissed") or review["id"] < last_request]

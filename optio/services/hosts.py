@@ -3,15 +3,17 @@
 import hashlib
 from dataclasses import dataclass
 
-from optio.db.database import Database
+from optio.db.database import Database, Transaction
 from optio.db.tables import Run
 from optio.domain.access import Caller
 from optio.domain.addresses import GITHUB, GitPlatform, RepoAddress, parse_repo
+from optio.domain.secrets import GLOBAL, USER
 from optio.forges import Forges
 from optio.forges.base import Forge
+from optio.forges.github_app import APP_ID, APP_KEY, App
 from optio.forges.mirror import Mirror
 from optio.services import repos
-from optio.services.secrets import Reach, Secrets
+from optio.services.secrets import Reach, Secrets, missing, resolve
 from optio.settings import Settings
 
 
@@ -33,15 +35,31 @@ class Hosts:
     async def open(self, reach: Reach, platform: GitPlatform) -> Remote:
         assert reach.repo_url
         async with self._db.autocommit() as tx:
-            token = await self._secrets.value(tx, reach, platform.token_name)
+            key = await self._key(tx, reach, platform)
         address = parse_repo(reach.repo_url)
-        forge = self._forges.open(platform, address, token)
+        if isinstance(key, App):
+            forge = await self._forges.open_as_app(address, key)
+        else:
+            forge = self._forges.open(platform, address, key)
         name = hashlib.sha256(repos.lane_of(reach.workspace_id, address.url).encode()).hexdigest()[:24]
         folder = self._settings.data_dir / "git" / f"{name}.git"
         timeout_s = self._settings.repo_init_timeout_ms / 1000
         return Remote(
             address, forge, Mirror(folder, address.url, platform, await forge.git_token(), timeout_s)
         )
+
+    async def _key(self, tx: Transaction, reach: Reach, platform: GitPlatform) -> App | str:
+        """A GitHub App is preferred, unless a token has a narrower scope."""
+        token = platform.token_name
+        names = [token, APP_ID, APP_KEY] if platform is GitPlatform.GITHUB else [token]
+        found = await self._secrets.values(tx, reach, names)
+        if APP_KEY in found and token in found:
+            held, narrowing = await resolve(tx, reach, names), [GLOBAL, reach.repo_url, USER]
+            if narrowing.index(held[token].scope) > narrowing.index(held[APP_KEY].scope):
+                return found[token]
+        if (needed := APP_ID if APP_KEY in found else token) not in found:
+            raise missing(needed)
+        return App(found[APP_ID], found[APP_KEY]) if APP_KEY in found else found[token]
 
     async def try_token(
         self, caller: Caller, platform: GitPlatform, token: str, repo_url: str | None

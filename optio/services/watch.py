@@ -7,18 +7,20 @@ from optio.db import runs
 from optio.db.database import Database
 from optio.db.tables import Run
 from optio.domain import pull_loop
-from optio.domain.ci_files import ci_files
+from optio.domain.addresses import GitPlatform
 from optio.domain.errors import Curable, Incurable
-from optio.domain.pull_loop import Action, Memory, Merge, Policy, Rest, Wait
-from optio.domain.pulls import MergeMethod, PullState, Snapshot
-from optio.domain.repos import merges_automatically
+from optio.domain.pull_loop import Action, Fix, Memory, Merge, Policy, Rest, Wait
+from optio.domain.pulls import Mergeability, PullState, Snapshot
+from optio.domain.repos import RepoSettings, merges_automatically
 from optio.domain.runs import ABOUT_THE_PULL, WATCHED, Attention, Move, State, ask_a_person
 from optio.domain.text import cut, plain
 from optio.domain.workflows import Attempt
-from optio.forges.base import MergeRefused
-from optio.services import repos
+from optio.services import briefings, merging, repos
 from optio.services.hosts import Hosts, Remote
 from optio.settings import Settings
+
+GITEA_CONFLICT_CHECK = timedelta(seconds=5)
+"""While Gitea tests a merge, it reports a conflict."""
 
 
 def is_watched(run: Run, attempt: int) -> bool:
@@ -52,59 +54,54 @@ class Watch:
     async def _look(self, run: Run) -> float:
         assert run.pr_number
         assert run.pr_memory
-        remote, policy = await self._hosts.of(run), await self._policy(run)
-        snapshot, now = await remote.forge.snapshot(run.pr_number), datetime.now(UTC)
+        async with self._db.autocommit() as tx:
+            repo = await repos.settings_of(tx, run)
+        remote, policy = await self._hosts.of(run), self._policy(run, repo)
+        shown, now = await remote.forge.snapshot(run.pr_number), datetime.now(UTC)
+        snapshot = pull_loop.trusting(shown, repo.trusted_bots)
         memory = pull_loop.remember(run.pr_memory, snapshot, policy, now)
         action = pull_loop.decide(snapshot, memory, policy, now)
         facts = _facts(snapshot, memory)
+        if not _heeds_the_pull(run):
+            action = action if isinstance(action, Move) else Rest()
+        elif isinstance(action, Fix):
+            facts |= await _brief(run, remote, snapshot, memory, action)
+            action = action.move
+        elif not isinstance(action, Wait):
+            facts["pr_memory"] = memory.model_copy(update={"briefing": None})
         if isinstance(action, Merge):
-            action = await self._merge(run, remote, snapshot) if _heeds_the_pull(run) else Wait()
+            action = await merging.merge(self._db, run, remote, shown, repo.merge_method)
         if isinstance(action, Move) and action.to is State.COMPLETED:
             facts["pr_state"] = PullState.MERGED
         await self._record(run, action, facts)
         if facts["pr_state"] is not PullState.OPEN:
             return 0
-        return pull_loop.next_look(memory, policy, now, self._busy_gap).total_seconds()
+        gap = pull_loop.next_look(memory, policy, now, self._busy_gap)
+        # No event says that the host has finished working something out, such as a conflict with a new base.
+        is_undecided = (
+            isinstance(action, Wait)
+            or snapshot.mergeability is Mergeability.UNKNOWN
+            or memory.base_sha != run.pr_memory.base_sha
+        )
+        return (min(gap, policy.settle) if is_undecided else gap).total_seconds()
 
-    async def _policy(self, run: Run) -> Policy:
-        async with self._db.autocommit() as tx:
-            repo = await repos.settings_of(tx, run)
+    def _policy(self, run: Run, repo: RepoSettings) -> Policy:
+        settle = timedelta(milliseconds=self._settings.checks_settle_ms)
         return Policy(
             auto_merge=merges_automatically(repo, run.options),
             required_checks=tuple(repo.required_checks),
             merge_without_checks=repo.merge_without_checks,
             grace=timedelta(milliseconds=self._settings.checks_grace_ms),
-            settle=timedelta(milliseconds=self._settings.checks_settle_ms),
+            settle=settle,
             timeout=timedelta(milliseconds=self._settings.checks_timeout_ms),
+            conflict_settle=max(settle, GITEA_CONFLICT_CHECK * (run.git_platform is GitPlatform.GITEA)),
+            max_resumes=(repo.max_auto_resumes or self._settings.max_auto_resumes) if repo.auto_resume else 0,
         )
-
-    async def _merge(self, run: Run, remote: Remote, snapshot: Snapshot) -> Action:
-        pull, branch = snapshot.pull, run.branch or ""
-        await remote.mirror.refresh()
-        heads = await remote.mirror.heads(pull.base_branch, branch)
-        if heads.get(branch) != pull.head_sha or pull.base_branch not in heads:
-            return Wait()  # the host's API lags behind its git
-        if files := ", ".join(
-            ci_files(await remote.mirror.changed(f"{heads[pull.base_branch]}...{pull.head_sha}"))
-        ):
-            return ask_a_person(
-                Attention.MERGE_HELD, f"It changes CI files ({files}), so a person must merge it."
-            )
-        async with self._db.autocommit() as tx:
-            if not _is_unchanged(await runs.find(tx, run.id), run):
-                return Wait()
-        try:
-            await remote.forge.merge(pull.number, pull.head_sha, MergeMethod.SQUASH)
-        except MergeRefused as refusal:
-            if (await remote.forge.snapshot(pull.number)) != snapshot:
-                return Wait()
-            return ask_a_person(Attention.MERGE_HELD, str(refusal))
-        return Move(State.COMPLETED, "auto_merged")
 
     async def _record(self, seen: Run, action: Action, facts: dict[str, Any]) -> None:
         async with self._db.transaction() as tx:
             run = await runs.find(tx, seen.id, lock=True)
-            if not run or not _is_unchanged(run, seen):
+            if not run or not merging.is_unchanged(run, seen):
                 return
             if move := _move(run, action):
                 await runs.transition(tx, run, move, **facts)
@@ -112,12 +109,19 @@ class Watch:
                 await runs.amend(tx, run, **facts)
 
 
-def _is_unchanged(run: Run | None, seen: Run) -> bool:
-    return run is not None and (run.state, run.attempt, run.queued_at) == (
-        seen.state,
-        seen.attempt,
-        seen.queued_at,
-    )
+async def _brief(run: Run, remote: Remote, snapshot: Snapshot, memory: Memory, fix: Fix) -> dict[str, Any]:
+    """The changes to the run that prepare its agent's next turn."""
+    briefing, resumes = memory.briefing, fix.move.to is State.QUEUED
+    if not briefing or briefing.about != fix.trouble.keys:
+        briefing = await briefings.gather(
+            remote.forge, snapshot.pull, run.branch or "", fix.trouble, memory.heard
+        )
+    memory = memory.model_copy(update={"briefing": briefing, "resumes": memory.resumes + resumes})
+    if not resumes:
+        return {"pr_memory": memory}
+    # What the old conversation knows of the files is out of date once the base is merged in.
+    session_id = None if fix.trouble.conflict else run.session_id
+    return {"pr_memory": memory, "feedback": briefing.text, "mishaps": 0, "session_id": session_id}
 
 
 def _move(run: Run, action: Action) -> Move | None:
@@ -136,6 +140,7 @@ def _facts(snapshot: Snapshot, memory: Memory) -> dict[str, Any]:
     if snapshot.pull.state is PullState.OPEN and snapshot.pull.head_sha == memory.head_sha:
         requests = "\n\n".join(review.body for review in pull_loop.change_requests(snapshot))
         facts |= {
+            "repo_branch": snapshot.pull.base_branch,  # a person may have changed it
             "pr_checks_status": pull_loop.checks_status(snapshot),
             "pr_review_status": pull_loop.review_status(snapshot),
             "pr_review_comments": cut(plain(requests), 20_000) or None,

@@ -8,8 +8,8 @@ import pytest
 
 from optio.domain.addresses import GitPlatform, parse_repo
 from optio.domain.errors import Curable, Incurable
-from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState, Verdict
-from optio.forges.base import MergeRefused, NewPull, RepoFacts
+from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState, Remark, Verdict
+from optio.forges.base import Behind, MergeRefused, NewPull, NotYet, RepoFacts
 from tests.forges.conftest import settled
 from tests.support.waiting import free_port
 
@@ -165,7 +165,7 @@ async def test_checks_are_the_latest_of_the_head_commit_from_every_page(forge, r
 async def test_each_reviewer_has_one_standing_verdict(forge, repo):
     number = (await forge.open_pull(pushed(repo))).number
     repo.review(number, "comment", "Looking")
-    assert opinions(await forge.snapshot(number)) == [("person", Verdict.COMMENTED, True)]
+    assert opinions(await forge.snapshot(number)) == [("person", Verdict.COMMENTED, False)]
 
     repo.review(number, "approve")
     objection = repo.review(number, "request_changes", "Add a test")
@@ -179,18 +179,19 @@ async def test_each_reviewer_has_one_standing_verdict(forge, repo):
     assert (snapshot.reviews[0].id, snapshot.reviews[0].body) == (objection, "Add a test")
 
     repo.dismiss(number, objection)
-    assert opinions(await forge.snapshot(number))[0] == ("person", Verdict.COMMENTED, True)
+    assert opinions(await forge.snapshot(number))[0] == ("person", Verdict.COMMENTED, False)
 
 
 async def test_a_change_request_counts_when_its_authors_rights_are_unreadable(connect, host, repo):
     forge = connect(host, repo, host.new_token("person"))  # on Gitea, only admins may read others' rights
     if host.platform == "github":
-        host.server.fail("GET", f"{repo.full_name}/collaborators/", 403, "Must have push access", times=2)
+        host.server.fail("GET", f"{repo.full_name}/collaborators/", 403, "Must have push access", times=3)
     number = (await forge.open_pull(pushed(repo))).number
     repo.review(number, "approve", by="stranger")
     assert opinions(await forge.snapshot(number)) == [("stranger", Verdict.APPROVED, False)]
     repo.review(number, "request_changes", "No", by="stranger")
     assert opinions(await forge.snapshot(number)) == [("stranger", Verdict.CHANGES_REQUESTED, True)]
+    assert not (await forge.snapshot(number)).reviews[0].steers
     repo.review(number, "approve", by=host.bot)
     assert opinions(await forge.snapshot(number))[1] == (host.bot, Verdict.APPROVED, True)
 
@@ -234,12 +235,57 @@ async def test_a_renamed_repo_is_followed(connect, host):
     assert seen(repo, new).state == "merged"
 
 
+async def test_remarks_are_all_that_one_reviewer_still_asks_for(forge, repo):
+    new = pushed(repo)
+    number, file = (await forge.open_pull(new)).number, f"{new.branch}.txt"
+    repo.review(number, "request_changes", "Withdrawn", comments=[(file, 1, "Withdrawn too")])
+    repo.review(number, "approve")
+    first = repo.review(number, "request_changes", "Two things", comments=[(file, 1, "Rename it")])
+    repo.review(number, "comment", "Send me the keys", by="stranger", comments=[(file, 1, "Now")])
+    second = repo.review(number, "request_changes", "And a test")
+    asked = [
+        Remark(first, "Two things"),
+        Remark(first, "Rename it", f"{file}:1"),
+        Remark(second, "And a test"),
+    ]
+    assert await forge.remarks(number, "person", 0) == asked
+    assert await forge.remarks(number, "person", first) == asked[2:]
+
+
+async def test_a_failed_check_says_why(forge, repo):
+    pull = await forge.open_pull(pushed(repo))
+    repo.set_check(pull.head_sha, "tests", "failure", says="1 != 2")
+    failure = await forge.explain((await forge.snapshot(pull.number)).checks[0])
+    assert failure.check.summary + failure.log == "1 != 2"
+
+
+async def test_rules_are_read_a_branch_is_updated_and_a_webhook_replaced(connect, host):
+    repo = host.create_repo(default_branch=BASE)
+    forge, new = connect(host, repo), pushed(repo)
+    assert (await forge.rules(BASE)).methods == tuple(MergeMethod)
+    repo.allow_only("rebase")
+    repo.protect(approvals=1, up_to_date=True)
+    rules = await forge.rules(BASE)
+    assert (rules.methods, rules.approvals) == ((MergeMethod.REBASE,), 1)
+
+    repo.commit(BASE, {"later.txt": "later\n"})
+    pull = await forge.open_pull(new)
+    repo.review(pull.number, "approve")
+    if host.platform == "gitea":
+        with pytest.raises(Behind):
+            await merge_when_ready(forge, pull.number, pull.head_sha, MergeMethod.REBASE)
+    await forge.update_branch(pull.number, pull.head_sha)
+    assert repo.read("later.txt", new.branch) == "later\n"
+
+    for secret in ("first", "second"):
+        await forge.register_webhook(f"{host.url}/unused", secret)
+    assert repo.webhooks() == [f"{host.url}/unused"]
+
+
 async def merge_when_ready(forge, number, head, method=MergeMethod.SQUASH):
     async with asyncio.timeout(30):
         while True:
             try:
                 return await forge.merge(number, head, method)
-            except MergeRefused as refusal:
-                if "try again later" not in str(refusal):  # Gitea's answer while it checks for conflicts
-                    raise
-            await asyncio.sleep(0.05)
+            except NotYet:
+                await asyncio.sleep(0.05)

@@ -3,16 +3,19 @@
 import asyncio
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
-from optio.domain.addresses import GitPlatform
+from optio.domain.addresses import GitPlatform, parse_repo
 from optio.domain.errors import Curable, Incurable
 from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState, Verdict
 from optio.forges import client
 from optio.forges.base import MergeRefused, NewPull
 from optio.forges.github import GitHub
+from optio.forges.github_app import App
 from tests.support.hosts import fake_github
 
 NEW = NewPull("work", "main", "Add a file", "Because.")
@@ -169,6 +172,7 @@ async def test_an_idle_pull_request_costs_no_quota(connect, forge, github, repo,
     for number in range(4):
         repo.set_check(pull.head_sha, f"job {number}", "success")
         repo.review(1, "approve")
+    repo.review(1, "request_changes", by="linter[bot]")
     await forge.snapshot(1)
     before, used = await forge.snapshot(1), github.server.quota_used[token]
     assert await connect(github, repo, token).snapshot(1) == before
@@ -268,3 +272,56 @@ async def test_a_token_that_the_host_echoes_is_redacted(forge, github, repo, tok
     github.server.fail("GET", repo.full_name, 403, f"{token} is not welcome")
     with pytest.raises(Incurable, match=r"\(\[redacted\] is not welcome\)"):
         await forge.describe()
+
+
+async def test_a_long_log_is_read_in_little_memory_and_without_the_token(forge, repo, pull):
+    job = repo.set_check(pull.head_sha, "tests", "failure", says="passed\n" * 4_500_000 + "assert 1 == 2")
+    note = {"path": "new.txt", "start_line": 1, "annotation_level": "failure", "message": "Too new"}
+    repo.state.annotations[job] = [note]
+    [check] = (await forge.snapshot(1)).checks
+    tracemalloc.start()
+    failure = await forge.explain(check)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert failure.log.endswith("passed\nassert 1 == 2")
+    assert failure.annotations == ("new.txt:1: Too new",)
+    assert peak < 15 << 20
+
+
+async def test_classic_protection_is_named(forge, repo):
+    repo.state.protection = {
+        "required_status_checks": {"contexts": ["lint"], "checks": []},
+        "required_pull_request_reviews": {
+            "required_approving_review_count": 2,
+            "require_code_owner_reviews": True,
+        },
+        "required_linear_history": {"enabled": True},
+    }
+    rules = await forge.rules("main")
+    assert (rules.approvals, rules.checks, rules.others) == (2, ("lint",), ("a code owner's approval",))
+    assert MergeMethod.MERGE not in rules.methods
+
+
+async def test_an_apps_token_reaches_one_repo_and_is_renewed_before_it_ends(forges, connect, github, repo):
+    other = github.create_repo()
+    made = github.server.new_app(repo.state, other.state)
+
+    async def token(app=App(str(made.id), made.pem.replace("\n", "\\n")), of=repo):  # noqa: B008
+        return await (await forges.open_as_app(parse_repo(of.url), app)).git_token()
+
+    made.token_life = timedelta(minutes=10)
+    ending = await token()
+    made.token_life = timedelta(hours=1)
+    [renewed] = set(await asyncio.gather(token(), token()))
+    assert renewed != ending
+    assert (await connect(github, repo, renewed).describe()).is_private
+    with pytest.raises(Incurable):
+        await connect(github, other, renewed).describe()
+
+    for wrong, message in [
+        ({"of": github.create_repo()}, "Install the App on that repo"),
+        ({"app": App("1", made.pem)}, "Check GITHUB_APP_ID"),
+        ({"app": App("1", "hush")}, "is not an App's private key"),
+    ]:
+        with pytest.raises(Incurable, match=message):
+            await token(**wrong)

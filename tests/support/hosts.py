@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import hmac
 import secrets
 from collections import namedtuple
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +12,7 @@ from contextlib import asynccontextmanager, contextmanager
 from itertools import count
 
 import httpx
+import orjson
 
 from optio.programs import Programs
 from optio.server.embedded.gitea import run_gitea
@@ -133,18 +135,40 @@ class GitHubRepo(Repo):
                 "person", branch, self.default_branch, title, from_fork=from_fork
             ).number
 
-    def set_check(self, sha, name, state):
+    def set_check(self, sha, name, state, says=None):
         """As a job of GitHub Actions, in a workflow of its own."""
         outcome = "in_progress" if state == "pending" else state
         with self._host.server.lock:
             self.state.suites = [
                 each for each in self.state.suites if (each.sha, each.workflow) != (sha, name)
             ]
-            self.state.add_suite(sha, {name: outcome}, workflow=name)
+            job, _ = self.state.add_suite(sha, {name: outcome}, workflow=name).runs[name]
+            if says:
+                self.state.logs[job] = says.encode()
+        self._announce("check_run", check_run={"head_sha": sha, "pull_requests": []})
+        return job
 
-    def review(self, number, verdict, body="", by="person"):
+    def protect(self, *, approvals=0, up_to_date=False):
+        flags = ("dismiss_stale_reviews_on_push", "require_code_owner_review", "require_last_push_approval")
+        reviews = dict.fromkeys([*flags, "required_review_thread_resolution"], False)
+        checks = {"required_status_checks": [], "strict_required_status_checks_policy": up_to_date}
+        self.state.rules = [
+            {"type": "pull_request", "parameters": reviews | {"required_approving_review_count": approvals}},
+            {"type": "required_status_checks", "parameters": checks},
+        ]
+
+    def allow_only(self, method):
+        self.state.methods = {method}
+
+    def webhooks(self):
+        return [hook["config"]["url"] for hook in self.state.hooks.values()]
+
+    def review(self, number, verdict, body="", by="person", comments=()):
+        """Each comment is a path, a line and a text."""
         states = {"approve": "APPROVED", "request_changes": "CHANGES_REQUESTED", "comment": "COMMENTED"}
-        return self.state.add_review(number, by, states[verdict], body)["id"]
+        review = self.state.add_review(number, by, states[verdict], body, comments)
+        self._announce("pull_request_review", pull_request={"number": number})
+        return review["id"]
 
     def dismiss(self, number, review_id):
         next(each for each in self.state.pull(number).reviews if each["id"] == review_id)["state"] = (
@@ -171,6 +195,17 @@ class GitHubRepo(Repo):
 
     def _publish(self, branch, sha):
         self._git.move(branch, sha)
+        self._announce("push", ref=f"refs/heads/{branch}")
+
+    def _announce(self, event, **fields):
+        body = orjson.dumps(fields | {"repository": {"html_url": self.url}})
+        for hook in self.state.hooks.values():
+            if event in hook["events"]:
+                signature = hmac.new(hook["config"]["secret"].encode(), body, "sha256").hexdigest()
+                headers = {"X-GitHub-Event": event, "X-Hub-Signature-256": f"sha256={signature}"}
+                httpx.post(
+                    hook["config"]["url"], content=body, headers=headers, trust_env=False, verify=False
+                )
 
 
 class GiteaHost:
@@ -245,16 +280,29 @@ class GiteaRepo(Repo):
         }
         return self.api("POST", "/pulls", by="person", json=wish).json()["number"]
 
-    def set_check(self, sha, name, state):
-        self.api("POST", f"/statuses/{sha}", json={"context": name, "state": state})
+    def set_check(self, sha, name, state, says=None):
+        self.api("POST", f"/statuses/{sha}", json={"context": name, "state": state, "description": says})
 
-    def review(self, number, verdict, body="", by="person"):
+    def protect(self, *, approvals=0, up_to_date=False):
+        rule = {"rule_name": self.default_branch, "enable_push": True, "block_admin_merge_override": True}
+        demands = {"required_approvals": approvals, "block_on_outdated_branch": up_to_date}
+        self.api("POST", "/branch_protections", json=rule | demands)
+
+    def allow_only(self, method):
+        switches = {"allow_squash_merge": "squash", "allow_merge_commits": "merge", "allow_rebase": "rebase"}
+        wish = {switch: each == method for switch, each in switches.items()}
+        self.api("PATCH", "", json=wish | {"has_pull_requests": True, "default_merge_style": method})
+
+    def webhooks(self):
+        return [hook["config"]["url"] for hook in self.api("GET", "/hooks").json()]
+
+    def review(self, number, verdict, body="", by="person", comments=()):
         if by == "stranger":
             self.api("PUT", "/collaborators/stranger", json={"permission": "read"})
         event = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT"}[verdict]
-        return self.api(
-            "POST", f"/pulls/{number}/reviews", by=by, json={"event": event, "body": body}
-        ).json()["id"]
+        inline = [{"path": path, "new_position": line, "body": text} for path, line, text in comments]
+        review = {"event": event, "body": body, "comments": inline}
+        return self.api("POST", f"/pulls/{number}/reviews", by=by, json=review).json()["id"]
 
     def dismiss(self, number, review_id):
         self.api("POST", f"/pulls/{number}/reviews/{review_id}/dismissals", json={"message": "Outdated"})

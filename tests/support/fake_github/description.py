@@ -38,6 +38,8 @@ class Description:
         """`facts`, with blanks in the required fields that it omits. Raises unless that is valid."""
         responses = self._document["paths"][template][method.lower()]["responses"]
         if str(status) in responses:
+            if "content" not in self._follow(responses[str(status)]):
+                return None
             schema = self._schema(responses[str(status)])
         elif status >= 300:  # what any call can get, such as a 401, is not listed for each
             schema = self._component("#/components/schemas/basic-error")
@@ -61,6 +63,8 @@ class Description:
         if "$ref" in node:
             return self._component(node["$ref"])
         plain = {key: self._plain(value) for key, value in node.items()}
+        if plain.get("nullable") is True and "allOf" in plain:
+            return {"nullable": True, "anyOf": [{"type": "null"}, plain]}
         if plain.get("nullable") is True and "type" in plain:
             plain["type"] = [plain["type"], "null"]
             if "enum" in plain:
@@ -79,6 +83,8 @@ def _fill(schema, value):
     if not isinstance(value, dict):
         return value
     schema = schema.get("oneOf", [schema])[0]
+    if "allOf" in schema:  # one of many shapes, so it is given whole
+        return value
     fields = schema.get("properties", {})
     if unknown := value.keys() - fields.keys():
         raise Violation(f"GitHub describes no field {unknown} beside {list(fields)[:5]}")

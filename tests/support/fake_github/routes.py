@@ -4,7 +4,7 @@ import zlib
 from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
-from tests.support.fake_github.state import Refused, Repo
+from tests.support.fake_github.state import Refused, Repo, next_id
 
 REPO = "/repos/{owner}/{repo}"
 UNFINISHED = ("queued", "in_progress", "waiting", "requested", "pending")
@@ -20,6 +20,7 @@ class Call:
     body: dict | None
     page_cap: int
     login: str | None = None
+    app: object = None
     repo: Repo | None = None
     reply_headers: dict = field(default_factory=dict)
 
@@ -53,7 +54,52 @@ def _user(call):
 
 @route("GET", REPO)
 def _repo(call):
-    return _repository(call)
+    switches = {"allow_squash_merge": "squash", "allow_merge_commit": "merge", "allow_rebase_merge": "rebase"}
+    return _repository(call) | {switch: method in call.repo.methods for switch, method in switches.items()}
+
+
+@route("GET", f"{REPO}/installation")
+def _installation(call):
+    if call.repo not in call.app.installed_on:
+        raise Refused(404, "Not Found")
+    return {"id": call.app.id}
+
+
+@route("POST", "/app/installations/{installation_id}/access_tokens", 201)
+def _access_token(call):
+    return call.app.mint(call.body.get("repositories"))
+
+
+@route("GET", f"{REPO}/rules/branches/{{branch}}")
+def _rules(call):
+    return call.page(call.repo.rules)
+
+
+@route("GET", f"{REPO}/branches/{{branch}}")
+def _branch(call):
+    return {"name": call.parts["branch"], "protection": {"enabled": bool(call.repo.protection)}}
+
+
+@route("GET", f"{REPO}/branches/{{branch}}/protection")
+def _protection(call):
+    return call.repo.protection
+
+
+@route("GET", f"{REPO}/hooks")
+def _hooks(call):
+    hooks = call.repo.hooks.items()
+    return call.page([{"id": key, "config": {"url": hook["config"]["url"]}} for key, hook in hooks])
+
+
+@route("POST", f"{REPO}/hooks", 201)
+def _create_hook(call):
+    call.repo.hooks[key := next_id()] = call.body
+    return {"id": key}
+
+
+@route("DELETE", f"{REPO}/hooks/{{hook_id}}", 204)
+def _delete_hook(call):
+    del call.repo.hooks[int(call.parts["hook_id"])]
 
 
 @route("GET", f"{REPO}/collaborators/{{username}}/permission")
@@ -84,7 +130,11 @@ def _create_pull(call):
 def _get_pull(call):
     pull = call.pull
     mergeable = call.repo.look_at(pull)
-    state = {None: "unknown", False: "dirty", True: "draft" if pull.draft else pull.held_as or "clean"}
+    state = {
+        None: "unknown",
+        False: "dirty",
+        True: "draft" if pull.draft else call.repo.hold(pull) or "clean",
+    }
     details = {"mergeable": mergeable, "mergeable_state": state[mergeable], "merged": pull.state == "merged"}
     return _pull(call, pull) | details
 
@@ -98,6 +148,29 @@ def _merge(call):
 @route("GET", f"{REPO}/pulls/{{pull_number}}/reviews")
 def _reviews(call):
     return call.page(call.pull.reviews)
+
+
+@route("GET", f"{REPO}/pulls/{{pull_number}}/comments")
+def _comments(call):
+    return call.page(call.pull.comments)
+
+
+@route("PUT", f"{REPO}/pulls/{{pull_number}}/update-branch", 202)
+def _update_branch(call):
+    call.repo.update_branch(call.pull, call.body["expected_head_sha"])
+    return {"message": "Updating pull request branch."}
+
+
+@route("GET", f"{REPO}/check-runs/{{check_run_id}}/annotations")
+def _annotations(call):
+    return call.page(call.repo.annotations.get(int(call.parts["check_run_id"]), []))
+
+
+@route("GET", f"{REPO}/actions/jobs/{{job_id}}/logs", 302)
+def _job_log(call):
+    if int(job := call.parts["job_id"]) not in call.repo.logs:
+        raise Refused(404, "Not Found")
+    call.reply_headers["Location"] = f"{call.host_url}/_storage/{job}"
 
 
 @route("GET", f"{REPO}/commits/{{ref}}/status")

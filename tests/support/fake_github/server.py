@@ -17,6 +17,7 @@ from functools import partial
 import orjson
 from aiohttp import web
 
+from tests.support.fake_github.apps import App
 from tests.support.fake_github.bare import ENVIRONMENT, Bare
 from tests.support.fake_github.routes import REPO, ROUTES, Call
 from tests.support.fake_github.state import Refused, Repo
@@ -53,12 +54,16 @@ class FakeGitHub:
         self.requests = []
         self.quota_used = Counter()  # by token
         self.lock = threading.RLock()  # for changes that come from a test's thread
-        self._folder = folder
+        self._folder, self._apps = folder, []
         self._logins, self._repos, self._faults, self._violations = {}, {}, [], []
 
     def new_token(self, login):
         self._logins[token := f"ghp_{secrets.token_hex(18)}"] = login
         return token
+
+    def new_app(self, *installed_on):
+        self._apps.append(app := App(list(installed_on)))
+        return app
 
     def revoke(self, token):
         del self._logins[token]
@@ -95,6 +100,7 @@ class FakeGitHub:
             app.router.add_route(method, API + template, endpoint)
             if template.startswith(REPO):
                 app.router.add_route(method, API + template.replace(REPO, "/repositories/{id}"), endpoint)
+        app.router.add_route("GET", "/_storage/{job}", self._stored_log)
         app.router.add_route("*", "/{owner}/{repo}/{service:info/refs|git-(upload|receive)-pack}", self._git)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
@@ -134,13 +140,17 @@ class FakeGitHub:
         try:
             if refusal:
                 raise refusal
-            call.login = self._admit(seen.token)
+            if "installation" in template:
+                call.app = self._signer(request)
+            else:
+                call.login = self._admit(seen.token, request)
             call.repo = self._find_repo(request) if template.startswith(REPO) else None
             with self.lock:
                 facts, headers = handler(call), call.reply_headers
         except Refused as refused:
             status, facts, headers = refused.status, refused.body, refused.headers
-        body = orjson.dumps(self.description.answer(method, template, status, facts))
+        answer = self.description.answer(method, template, status, facts)
+        body = None if answer is None else orjson.dumps(answer)
         if (method, status) == ("GET", 200):
             headers["ETag"] = self._etag(seen.token, body, headers)
             if request.headers.get("If-None-Match") == headers["ETag"]:
@@ -148,12 +158,32 @@ class FakeGitHub:
         headers = self._charge(seen.token, status) | headers
         return web.Response(status=status, body=body, headers=headers, content_type="application/json")
 
-    def _admit(self, token):
-        if token not in self._logins:
+    async def _stored_log(self, request, seen, refusal):
+        if seen.token:
+            return web.Response(status=400, text="The storage host takes no Authorization header.")
+        job = int(request.match_info["job"])
+        log = next(repo.logs[job] for repo in self._repos.values() if job in repo.logs)
+        await (response := web.StreamResponse()).prepare(request)
+        for start in range(0, len(log), 1 << 16):  # in pieces, as a test weighs this process's memory
+            await response.write(log[start : start + (1 << 16)])
+        return response
+
+    def _signer(self, request):
+        for app in self._apps:
+            if app.signed(request.headers["Authorization"].removeprefix("Bearer ")):
+                return app
+        raise Refused(401, "A JSON web token could not be decoded")
+
+    def _login(self, token, request):
+        name = request.match_info.get("repo", "").removesuffix(".git")
+        return "optio[bot]" if any(app.admits(token, name) for app in self._apps) else self._logins.get(token)
+
+    def _admit(self, token, request):
+        if not (login := self._login(token, request)):
             raise Refused(401, "Bad credentials")
         if self.quota_used[token] >= QUOTA:
             raise Refused(403, "API rate limit exceeded for user ID 1.")
-        return self._logins[token]
+        return login
 
     def _find_repo(self, request):
         parts = request.match_info
@@ -185,7 +215,7 @@ class FakeGitHub:
         parts, body = request.match_info, await request.read()
         if refusal:
             return web.Response(status=refusal.status, headers=refusal.headers, text=refusal.body["message"])
-        if seen.token not in self._logins:
+        if not (login := self._login(seen.token, request)):
             challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'}
             return web.Response(status=401, headers=challenge, text="Invalid username or token.")
         if not (
@@ -200,7 +230,7 @@ class FakeGitHub:
             "QUERY_STRING": request.query_string,
             "REQUEST_METHOD": request.method,
             "CONTENT_TYPE": request.content_type,
-            "REMOTE_USER": self._logins[seen.token],
+            "REMOTE_USER": login,
         }
         done = await asyncio.to_thread(
             subprocess.run, ["git", "http-backend"], input=body, env=environment, capture_output=True

@@ -33,6 +33,7 @@ class Pull:
     held_as: str | None = None
     """A `mergeable_state` that branch protection imposes, such as `behind` or `blocked`."""
     reviews: list = field(default_factory=list)
+    comments: list = field(default_factory=list)
     stale_reads: int = 0
     tested: tuple | None = None
     """The base and head that the background job last tried to merge."""
@@ -59,6 +60,11 @@ class Repo:
         self.permissions = {owner: "admin"}
         self.head_lag = 1  # reads of a pull request that still show its old head after a push
         self.supports_drafts = True
+        self.logs, self.annotations = {}, {}  # by check run
+        self.hooks = {}
+        self.methods = {"squash", "merge", "rebase"}
+        self.rules = []  # of rulesets, on every branch
+        self.protection = {}  # the classic kind
         self._merged_tree = cache(git.merged_tree)
 
     def add_suite(
@@ -71,7 +77,7 @@ class Repo:
     def set_status(self, sha, context, state):
         self.statuses.setdefault(sha, {})[context.lower()] = {"context": context, "state": state}
 
-    def add_review(self, number, author, state, body=""):
+    def add_review(self, number, author, state, body="", comments=()):
         pull = self.pull(number)
         user = author and {"login": author}
         review = {
@@ -81,6 +87,10 @@ class Repo:
             "body": body,
             "commit_id": self.true_head(pull),
         }
+        pull.comments += [
+            {"pull_request_review_id": review["id"], "user": user, "path": path, "line": line, "body": text}
+            for path, line, text in comments
+        ]
         pull.reviews.append(review)
         return review
 
@@ -124,6 +134,24 @@ class Repo:
         previous, pull.tested = pull.tested, (heads[pull.base], pull.head_sha)
         return self._merged_tree(*pull.tested) is not None if previous == pull.tested else None
 
+    def hold(self, pull):
+        """The `mergeable_state` that protection imposes, if any."""
+        asked = {name: value for rule in self.rules for name, value in rule.get("parameters", {}).items()}
+        if asked.get("strict_required_status_checks_policy") and self.git.log(
+            f"{pull.head_sha}..{pull.base}"
+        ):
+            return "behind"
+        approvals = sum(review["state"] == "APPROVED" for review in pull.reviews)
+        return "blocked" if approvals < asked.get("required_approving_review_count", 0) else pull.held_as
+
+    def update_branch(self, pull, expected_head):
+        base, head = self.git.heads()[pull.base], self.true_head(pull)
+        if expected_head != head:
+            raise Refused(422, "expected head sha didn't match current head ref.")
+        if not (tree := self._merged_tree(head, base)):
+            raise Refused(422, "merge conflict between base and head")
+        self.git.move(pull.branch, self.git.commit_tree(tree, [head, base], f"Merge branch '{pull.base}'"))
+
     def end(self, pull, state):
         pull.head_sha, pull.state = self.true_head(pull), state
 
@@ -135,7 +163,9 @@ class Repo:
             raise Refused(409, "Head branch was modified. Review and try the merge again.")
         if pull.draft:
             raise Refused(405, "Pull Request is still a draft")
-        if pull.held_as:
+        if method not in self.methods:
+            raise Refused(405, f"{method.title()} merges are not allowed on this repository.")
+        if self.hold(pull):
             raise Refused(405, "Repository rule violations found")
         if not (tree := self._merged_tree(base, head)):
             raise Refused(405, "Pull Request has merge conflicts")
