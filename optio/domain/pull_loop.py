@@ -26,7 +26,8 @@ class Policy:
     grace: timedelta
     settle: timedelta
     timeout: timedelta
-    conflict_settle: timedelta
+    host_lag: timedelta
+    """How long the host may be wrong, after a push, about a conflict or about a branch being up to date."""
     max_resumes: int
     """0 if the agent is never resumed unasked."""
 
@@ -47,6 +48,7 @@ class Memory(Record):
     head_since: datetime
     head_seen: bool = False
     base_sha: str = ""
+    base_moved_at: datetime | None = None
     picture: str = ""
     picture_since: datetime
     handled: dict[str, list[str]] = Field(default_factory=dict)
@@ -101,6 +103,8 @@ def remember(memory: Memory, snapshot: Snapshot, policy: Policy, now: datetime) 
         if not memory.head_seen and now - memory.head_since < policy.grace:
             return memory  # the host may still be showing the commit before ours, with its checks
         memory = _at(head, now, memory)
+    if memory.base_sha not in ("", snapshot.base_sha):
+        memory = memory.model_copy(update={"base_moved_at": now})
     checks = sorted(f"{check.name}={check.state}" for check in snapshot.checks)
     picture = repr((checks, snapshot.mergeability is Mergeability.CONFLICT))
     since = memory.picture_since if picture == memory.picture else now
@@ -162,7 +166,7 @@ def decide(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) ->
     if pull.head_sha != memory.head_sha:
         return Wait()
     conflict, requests = snapshot.mergeability is Mergeability.CONFLICT, change_requests(snapshot)
-    if conflict and quiet < policy.conflict_settle:
+    if conflict and quiet < max(policy.settle, policy.host_lag):
         return Wait()
     trouble = Trouble(
         tuple(review for review in requests if review.steers and not _is_answered(review, memory)),
@@ -187,8 +191,17 @@ def decide(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) ->
             f"The agent has answered {_authors(requests)}. The merge waits until they approve, "
             "or their review is dismissed.",
         )
-    is_ready = quiet >= policy.settle and snapshot.mergeability is not Mergeability.UNKNOWN
-    return Merge(pull.head_sha) if is_ready else Wait()
+    return (
+        Merge(pull.head_sha)
+        if quiet >= policy.settle and not is_unsure(snapshot, memory, policy, now)
+        else Wait()
+    )
+
+
+def is_unsure(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) -> bool:
+    """Whether the host is still working out if the branch can merge. No event says when it has."""
+    is_lagging = memory.base_moved_at is not None and now - memory.base_moved_at < policy.host_lag
+    return is_lagging or snapshot.mergeability is Mergeability.UNKNOWN
 
 
 def _is_answered(review: Review, memory: Memory) -> bool:

@@ -10,7 +10,7 @@ from optio.domain import pull_loop
 from optio.domain.addresses import GitPlatform
 from optio.domain.errors import Curable, Incurable
 from optio.domain.pull_loop import Action, Fix, Memory, Merge, Policy, Rest, Wait
-from optio.domain.pulls import Mergeability, PullState, Snapshot
+from optio.domain.pulls import PullState, Snapshot
 from optio.domain.repos import RepoSettings, merges_automatically
 from optio.domain.runs import ABOUT_THE_PULL, WATCHED, Attention, Move, State, ask_a_person
 from optio.domain.text import cut, plain
@@ -19,8 +19,8 @@ from optio.services import briefings, merging, repos
 from optio.services.hosts import Hosts, Remote
 from optio.settings import Settings
 
-GITEA_CONFLICT_CHECK = timedelta(seconds=5)
-"""While Gitea tests a merge, it reports a conflict."""
+GITEA_LAG = timedelta(seconds=5)
+"""For a moment after a push, Gitea reports a conflict that is none, or merges a branch that is behind."""
 
 
 def is_watched(run: Run, attempt: int) -> bool:
@@ -77,24 +77,18 @@ class Watch:
         if facts["pr_state"] is not PullState.OPEN:
             return 0
         gap = pull_loop.next_look(memory, policy, now, self._busy_gap)
-        # No event says that the host has finished working something out, such as a conflict with a new base.
-        is_undecided = (
-            isinstance(action, Wait)
-            or snapshot.mergeability is Mergeability.UNKNOWN
-            or memory.base_sha != run.pr_memory.base_sha
-        )
+        is_undecided = isinstance(action, Wait) or pull_loop.is_unsure(snapshot, memory, policy, now)
         return (min(gap, policy.settle) if is_undecided else gap).total_seconds()
 
     def _policy(self, run: Run, repo: RepoSettings) -> Policy:
-        settle = timedelta(milliseconds=self._settings.checks_settle_ms)
         return Policy(
             auto_merge=merges_automatically(repo, run.options),
             required_checks=tuple(repo.required_checks),
             merge_without_checks=repo.merge_without_checks,
             grace=timedelta(milliseconds=self._settings.checks_grace_ms),
-            settle=settle,
+            settle=timedelta(milliseconds=self._settings.checks_settle_ms),
             timeout=timedelta(milliseconds=self._settings.checks_timeout_ms),
-            conflict_settle=max(settle, GITEA_CONFLICT_CHECK * (run.git_platform is GitPlatform.GITEA)),
+            host_lag=GITEA_LAG if run.git_platform is GitPlatform.GITEA else timedelta(),
             max_resumes=(repo.max_auto_resumes or self._settings.max_auto_resumes) if repo.auto_resume else 0,
         )
 

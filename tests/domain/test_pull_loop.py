@@ -29,7 +29,7 @@ POLICY = Policy(
     grace=timedelta(seconds=60),
     settle=timedelta(seconds=10),
     timeout=timedelta(seconds=600),
-    conflict_settle=timedelta(seconds=10),
+    host_lag=timedelta(seconds=5),
     max_resumes=0,
 )
 MERGE = Merge("ours")
@@ -73,6 +73,11 @@ CASES = {
     "a passing conflict": ({0: seen(), 10: seen("passed", "conflict")}, {}, Wait()),
     "a lasting conflict": (steady(seen("passed", "conflict")), {}, Attention.CONFLICTS),
     "mergeability unknown": (steady(seen("passed", "unknown")), {}, Wait()),
+    "the base has just moved": (
+        {0: replace(seen(), base_sha="a"), 10: replace(seen(), base_sha="b")},
+        {},
+        Wait(),
+    ),
     "behind, and not yet green": (steady(seen("pending", "behind")), {}, Rest()),
     "failing, resumed": ({0: seen("pending failed")}, RESUMING, "auto_resume_ci_failing"),
     "halted, not resumed": (steady(seen("halted")), RESUMING, Attention.UNCHECKED),
