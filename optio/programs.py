@@ -17,10 +17,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
+from optio.domain.building import NODE
 from optio.domain.errors import Curable, Incurable
 from optio.settings import Settings
 
-_NODE = "nodejs=22"
 _PLATFORMS = ("linux-x64", "linux-arm64", "darwin-arm64", "darwin-x64")
 
 
@@ -78,10 +78,14 @@ class Programs:
         self.conda_dir = settings.cache_dir / "conda"
         self.npm_dir = settings.cache_dir / "npm"
 
-    async def conda(self, *specs: str) -> Path:
-        """The prefix that holds these conda-forge packages. Their programs are in its `bin`."""
-        digest = hashlib.sha256(" ".join(specs).encode()).hexdigest()[:12]
-        return await self._once(self.conda_dir / digest, lambda prefix: self._install(specs, prefix))
+    async def conda(self, *specs: str, to_run_in: str | None = None) -> Path:
+        """The prefix that holds these conda-forge packages. Their programs are in its `bin`.
+
+        With `to_run_in`, it works only once it is copied into that folder, under its own name.
+        """
+        digest = hashlib.sha256(" ".join(filter(None, [*specs, to_run_in])).encode()).hexdigest()[:12]
+        elsewhere = to_run_in and f"{to_run_in}/{digest}"
+        return await self._once(self.conda_dir / digest, lambda into: self._install(specs, into, elsewhere))
 
     async def npm(self, package: NpmPackage) -> Path:
         """The folder that holds this package's own files."""
@@ -99,7 +103,7 @@ class Programs:
 
     async def _node_launcher(self, package: Path, program: NpmProgram) -> Path:
         """Copied with its package to a machine that lacks our Node, it uses the one on the PATH."""
-        node = await self.conda(_NODE) / "bin/node"
+        node = await self.conda(NODE) / "bin/node"
 
         async def write(folder: Path) -> None:
             folder.mkdir()
@@ -122,8 +126,9 @@ class Programs:
                     done.touch()
         return folder
 
-    async def _install(self, specs: tuple[str, ...], prefix: Path) -> None:
+    async def _install(self, specs: tuple[str, ...], prefix: Path, elsewhere: str | None) -> None:
         import rattler  # only a first start needs it
+        from rattler.exceptions import SolverError
 
         channel, cache = self._settings.conda_channel, self._settings.cache_dir / "downloads"
         _say(f"Fetching {', '.join(specs)} from {channel}...")
@@ -135,7 +140,16 @@ class Programs:
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
             _say(f"  {len(records)} packages, {sum(record.size or 0 for record in records) >> 20} MB")
-            await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=os.isatty(2))
+            await rattler.install(
+                records,
+                prefix,
+                cache_dir=cache / "packages",
+                alternative_target_prefix=elsewhere,
+                execute_link_scripts=False,  # users choose packages, and this is no sandbox
+                show_progress=os.isatty(2),
+            )
+        except SolverError as error:
+            raise Incurable(f"conda-forge cannot provide these packages. {str(error)[:1000]}") from error
         except Exception as error:  # rattler's errors share no parent
             raise Curable(
                 f"Could not fetch {', '.join(specs)} from {channel}: {error}\n"

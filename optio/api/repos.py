@@ -1,5 +1,6 @@
 """Repos."""
 
+import asyncio
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -8,14 +9,18 @@ from pydantic import ConfigDict, Field
 from optio.api.requests import Admin, Services, Viewer, router
 from optio.db.tables import Repo
 from optio.domain.addresses import GitPlatform, parse_repo
+from optio.domain.building import Detected, detect
 from optio.domain.equipment import UNSUPPORTED
 from optio.domain.errors import Curable, Incurable
 from optio.domain.repos import RepoSettings
 from optio.domain.values import AnyCase, Branch, Instant, Name, Record, RepoUrl
 from optio.services import repos
+from optio.services.hosts import Remote
 from optio.services.secrets import Reach
 
 routes = router("/api/repos", "Repos")
+
+_GUESSING_S = 20
 
 
 class NewRepo(RepoSettings):
@@ -58,6 +63,15 @@ class Repos(Record):
     repos: list[RepoView]
 
 
+class Detection(Record):
+    detected: Detected
+
+
+async def _detect(remote: Remote, branch: str | None) -> Detected:
+    await remote.mirror.refresh()
+    return detect(await remote.mirror.root_files(branch or (await remote.forge.describe()).default_branch))
+
+
 def _view(repo: Repo) -> RepoView:
     own = {
         name: getattr(repo, name) for name in RepoView.model_fields.keys() - RepoSettings.model_fields.keys()
@@ -76,6 +90,12 @@ async def add(core: Services, caller: Admin, new: NewRepo) -> OneRepo:
     try:
         remote = await core.hosts.open(Reach(caller.workspace_id, caller.user_id, new.repo_url), platform)
         facts = await remote.forge.describe()
+        if "image_preset" not in new.model_fields_set and not new.image:
+            async with asyncio.timeout(_GUESSING_S):
+                detected = await _detect(remote, new.default_branch or facts.default_branch)
+            new.image_preset = detected.image_preset
+    except TimeoutError:
+        warning = "The repo took too long to fetch, so its imagePreset was not guessed. Set it if need be."
     except (Curable, Incurable) as error:
         warning = str(error)
     columns: dict[str, Any] = {
@@ -109,6 +129,18 @@ async def change(core: Services, caller: Admin, repo_id: UUID, patch: RepoPatch)
         return OneRepo(
             repo=_view(await repos.change(tx, caller, repo_id, patch.model_extra or {}, **columns))
         )
+
+
+@routes.post("/{repo_id}/detect")
+async def guess_preset(core: Services, caller: Admin, repo_id: UUID) -> Detection:
+    """Guess `imagePreset` from the files at the root of the default branch, and save it."""
+    async with core.db.autocommit() as tx:
+        repo = await repos.get(tx, caller, repo_id)
+    reach = Reach(caller.workspace_id, caller.user_id, repo.repo_url)
+    detected = await _detect(await core.hosts.open(reach, repo.git_platform), repo.default_branch)
+    async with core.db.transaction() as tx:
+        await repos.change(tx, caller, repo_id, {"imagePreset": detected.image_preset})
+    return Detection(detected=detected)
 
 
 @routes.delete("/{repo_id}", status_code=204)

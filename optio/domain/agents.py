@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from optio.domain.building import Build
 from optio.domain.errors import Invalid
 from optio.domain.mcp import McpServers
 from optio.domain.usage import Usage
@@ -50,6 +51,9 @@ class Recipe(Record):
     secrets: list[str] = Field(default_factory=list)
     mcp_servers: McpServers = Field(default_factory=dict)
     stall_threshold_ms: int | None = None
+    build: Build = Field(default_factory=Build)
+    submodules: list[str] = Field(default_factory=list)
+    """The other repos on its host that the turn may read, by full name. Known once it has a worktree."""
 
 
 class AgentSettings(Record):
@@ -129,5 +133,7 @@ class Report(Record):
     used_tools: bool = False
     usage: list[Usage] = Field(default_factory=list)
     """The CLI's own figures for this turn. They count only when its calls did not pass the gateway."""
+    steps: dict[str, int] = Field(default_factory=dict)
+    """The steps in the log. The turn's offset runs through them all, and this is where each begins."""
     unfinished: str = Field("", exclude=True)
     """Text of which more is to come. It may end in half a secret, so it is never stored."""

@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from optio.domain.agents import AgentSettings
+from optio.domain.building import Build
 from optio.domain.errors import Invalid
 from optio.domain.mcp import McpServers, require_stdio_secrets
 from optio.domain.sandboxes import SandboxSpec
@@ -19,9 +20,6 @@ UNSUPPORTED: dict[str, Any] = {
     "reviewEnabled": False,
     "planningModeEnabled": False,
     "networkPolicy": "unrestricted",
-    "imagePreset": "base",
-    "extraPackages": None,
-    "setupCommands": None,
     "opencodeBaseUrl": None,
     "dependsOn": None,
     "dependsOnTaskId": None,
@@ -56,7 +54,7 @@ class Grants(Supported):
         return bool(self.secrets or self.mcp_servers)
 
 
-class Equipment(Grants, SandboxSpec, AgentSettings):
+class Equipment(Grants, SandboxSpec, Build, AgentSettings):
     """The settings of whatever owns sandboxes: a repo, or a standalone task."""
 
     max_pod_instances: int = Field(1, ge=1, le=20)

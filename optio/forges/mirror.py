@@ -43,6 +43,15 @@ class Mirror:
     timeout_s: float
     env: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def authorization(self) -> str:
+        return "Basic " + base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
+
+    def of_submodule(self, url: str) -> "Mirror":
+        """Read with this repo's token, and so kept apart from that repo's own mirror."""
+        name = hashlib.sha256(url.encode()).hexdigest()[:24]
+        return replace(self, folder=self.folder / "submodules" / f"{name}.git", url=url)
+
     async def refresh(self, fresh_since: float | None = None) -> None:
         """Copy the host's branches, unless a fetch with this token began after `fresh_since`, or now."""
         fresh_since = fresh_since or time.time()
@@ -70,6 +79,25 @@ class Mirror:
         refs = [f"refs/heads/{branch}" for branch in branches]
         listing = await self._git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", *refs)
         return {name: sha for name, sha in map(str.split, listing.splitlines()) if name in branches}
+
+    async def root_files(self, branch: str) -> list[str]:
+        with suppress(GitFailed):  # the branch may not exist yet
+            return (await self._git("ls-tree", "-z", "--name-only", f"refs/heads/{branch}")).split("\0")
+        return []
+
+    async def submodules(self, commit: str) -> list[tuple[str, str]]:
+        """The URL and the pinned commit of each."""
+        try:
+            listing = await self._git(
+                "config", "-z", "--list", "--no-includes", f"--blob={commit}:.gitmodules"
+            )
+            config = dict(entry.partition("\n")[::2] for entry in listing.split("\0"))
+            paths = {key.removesuffix("path"): path for key, path in config.items() if key.endswith(".path")}
+            tree = await self._git("ls-tree", "-z", commit, "--", *paths.values())
+        except GitFailed:  # the file is absent, or git would not take it either
+            return []
+        pins = {path: sha for sha, path in re.findall(r"160000 commit (\w+)\t([^\0]+)", tree)}
+        return [(config.get(f"{name}url", ""), pins[path]) for name, path in paths.items() if path in pins]
 
     async def changed(self, revisions: str) -> set[str]:
         names = await self._git(
@@ -159,9 +187,8 @@ class Mirror:
                     os.killpg(git.pid, signal.SIGTERM)  # on which git removes its lock files
 
     def _environment(self) -> dict[str, str]:
-        credentials = base64.b64encode(f"x-access-token:{self.token}".encode()).decode()
         config = {
-            "http.extraHeader": f"Authorization: Basic {credentials}",
+            "http.extraHeader": f"Authorization: {self.authorization}",
             "http.followRedirects": "false",  # the header would follow to any host
             "http.lowSpeedLimit": "1",
             "http.lowSpeedTime": "60",

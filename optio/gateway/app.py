@@ -9,6 +9,7 @@ from optio.db.database import Unavailable
 from optio.domain.agents import Provider
 from optio.domain.errors import Curable, Forbidden, Incurable, NotFound, OptioError, Unauthenticated
 from optio.gateway.git import GitRoutes
+from optio.gateway.lfs import LfsRoutes
 from optio.gateway.mcp import McpRoutes
 from optio.gateway.models import ModelRoutes
 from optio.gateway.providers import error_body
@@ -24,13 +25,16 @@ _STATUS = {Unauthenticated: 401, Forbidden: 403, Incurable: 403, NotFound: 404, 
 
 def create_gateway(engine: Engine) -> web.Application:
     git = GitRoutes(engine.core.hosts, engine.pushes)
+    lfs = LfsRoutes(git, engine.core.vault)
     upstream = Upstream()
     models = ModelRoutes(engine.passes, upstream, engine.core.settings)
     mcp = McpRoutes(engine.passes, upstream)
     routes: list[tuple[str, str, Route]] = [
-        ("GET", "/git/{repo:.+}.git/info/refs", git.advertise),
-        ("POST", "/git/{repo:.+}.git/git-upload-pack", git.upload_pack),
-        ("POST", "/git/{repo:.+}.git/git-receive-pack", git.receive_pack),
+        ("GET", "/git/{repo:.+}/info/refs", git.advertise),
+        ("POST", "/git/{repo:.+}/git-upload-pack", git.upload_pack),
+        ("POST", "/git/{repo:.+}/git-receive-pack", git.receive_pack),
+        ("POST", "/git/{repo:.+}/info/lfs/objects/batch", lfs.batch),
+        ("*", "/lfs/{object}", lfs.transfer),
         ("*", f"/models/{{provider:{'|'.join(Provider)}}}/{{route:.*}}", models.forward),
         *((method, "/mcp/{name}", mcp.forward) for method in ("GET", "POST", "DELETE")),
         ("POST", "/mcp/{name}/{failure}", mcp.note_failure),
@@ -40,6 +44,7 @@ def create_gateway(engine: Engine) -> web.Application:
         app.router.add_route(method, path, _guarded(engine.passes, route))
     app.on_cleanup.append(lambda _: models.close())
     app.on_cleanup.append(lambda _: upstream.close())
+    app.on_cleanup.append(lambda _: lfs.close())
     return app
 
 

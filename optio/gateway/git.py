@@ -1,4 +1,4 @@
-"""Git's smart HTTP protocol, for one repo: fetches come from its mirror, and pushes are vetted."""
+"""Git's smart HTTP protocol, for a repo and its submodules. Fetches come from mirrors; pushes are vetted."""
 
 import re
 from contextlib import aclosing
@@ -7,7 +7,8 @@ from aiohttp import StreamReader, web
 
 from optio.domain.errors import Forbidden, Incurable, Invalid
 from optio.domain.text import cut
-from optio.services.hosts import Hosts, Remote
+from optio.forges.mirror import Mirror
+from optio.services.hosts import Hosts
 from optio.services.passes import Pass
 from optio.services.pushes import Pushes
 
@@ -21,15 +22,16 @@ class GitRoutes:
         self._hosts, self._pushes = hosts, pushes
 
     async def advertise(self, request: web.Request, holder: Pass) -> web.StreamResponse:
-        remote, service, turn = await self._remote(request, holder), request.query.get("service"), holder.turn
+        service, turn = request.query.get("service"), holder.turn
+        mirror = await self.mirror(request, holder, to_write=service != "git-upload-pack")
         # Until its agent starts, a turn wants the branches as the worker has just read them.
-        await remote.mirror.refresh(fresh_since=None if turn.started_at else turn.created_at.timestamp())
+        await mirror.refresh(fresh_since=None if turn.started_at else turn.created_at.timestamp())
         preamble = _packet(f"# service={service}\n") + _FLUSH
         if service == "git-upload-pack":
-            return await _serve_fetch(request, remote, None, preamble)
+            return await _serve_fetch(request, mirror, None, preamble)
         if service != "git-receive-pack":
             raise Invalid("The gateway speaks only git's smart protocol.")
-        heads = await remote.mirror.heads(holder.run.repo_branch or "", holder.run.branch or "")
+        heads = await mirror.heads(holder.run.repo_branch or "", holder.run.branch or "")
         lines = [f"{sha} refs/heads/{name}" for name, sha in heads.items()] or [
             f"{'0' * 40} capabilities^{{}}"
         ]
@@ -38,10 +40,10 @@ class GitRoutes:
         return web.Response(body=body, content_type="application/x-git-receive-pack-advertisement")
 
     async def upload_pack(self, request: web.Request, holder: Pass) -> web.StreamResponse:
-        return await _serve_fetch(request, await self._remote(request, holder), await request.read())
+        return await _serve_fetch(request, await self.mirror(request, holder), await request.read())
 
     async def receive_pack(self, request: web.Request, holder: Pass) -> web.StreamResponse:
-        await self._remote(request, holder)
+        await self.mirror(request, holder, to_write=True)
         commands, lines = await _read_commands(request.content), []
         try:
             if len(commands) > 1:
@@ -56,22 +58,26 @@ class GitRoutes:
         body = b"".join(_packet(f"{line}\n") for line in lines) + _FLUSH
         return web.Response(body=body, content_type="application/x-git-receive-pack-result")
 
-    async def _remote(self, request: web.Request, holder: Pass) -> Remote:
+    async def mirror(self, request: web.Request, holder: Pass, *, to_write: bool = False) -> Mirror:
+        """Of the repo that the request names, if the turn may reach it."""
+        name = request.match_info["repo"].lower().rstrip("/").removesuffix(".git")
         remote = await self._hosts.of(holder.run) if holder.run.repo_url else None
-        if not remote or request.match_info["repo"].lower() != remote.address.full_name:
-            raise Forbidden("This task may reach only its own repo.")
-        return remote
+        if remote and name == remote.address.full_name:
+            return remote.mirror
+        if remote and name in holder.turn.recipe.submodules and not to_write:
+            return remote.mirror.of_submodule(f"{remote.address.host_url}/{name}")
+        raise Forbidden("This task may reach only its own repo, and read its base branch's submodules.")
 
 
 async def _serve_fetch(
-    request: web.Request, remote: Remote, wanted: bytes | None, preamble: bytes = b""
+    request: web.Request, mirror: Mirror, wanted: bytes | None, preamble: bytes = b""
 ) -> web.StreamResponse:
     response = web.StreamResponse()
     response.content_type = f"application/x-git-upload-pack-{'advertisement' if wanted is None else 'result'}"
     await response.prepare(request)
     await response.write(preamble)
     protocol = "version=2" if "version=2" in request.headers.get("git-protocol", "") else ""
-    async with aclosing(remote.mirror.upload_pack(protocol, wanted)) as pieces:
+    async with aclosing(mirror.upload_pack(protocol, wanted)) as pieces:
         async for piece in pieces:
             await response.write(piece)
     return response

@@ -124,6 +124,9 @@ class Sandboxes(Protocol):
     async def locate(self, sandbox: UUID, program: NpmProgram) -> str:
         """The program's path inside the sandbox, fetching it first if need be."""
 
+    async def toolchain(self, sandbox: UUID, packages: Sequence[str]) -> str:
+        """The prefix inside the sandbox that holds these conda-forge packages, fetching them if need be."""
+
     async def destroy(self, sandbox: UUID) -> None:
         """Return once its processes and files are gone. It need not exist."""
 

@@ -12,6 +12,7 @@ import shutil
 import signal
 import subprocess
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from uuid import UUID
@@ -61,6 +62,9 @@ class BareSandboxes:
     async def locate(self, sandbox: UUID, program: NpmProgram) -> str:
         folders = os.pathsep.join(map(str, machine.agent_folders(self._settings)))
         return shutil.which(program.command, path=folders) or str(await self._programs.npm_program(program))
+
+    async def toolchain(self, sandbox: UUID, packages: Sequence[str]) -> str:
+        return str(await self._programs.conda(*packages))
 
     async def destroy(self, sandbox: UUID) -> None:
         folder = self._folders / str(sandbox)

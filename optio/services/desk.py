@@ -1,18 +1,37 @@
 """A turn's place in its sandbox: its folders, its token, and the scripts that Optio runs there."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from urllib.parse import urlsplit
 
+from pydantic import TypeAdapter, ValidationError
+
 from optio.db.tables import Run, Turn
+from optio.domain.errors import TooLarge
 from optio.domain.text import Redactor, tail
 from optio.sandboxes.base import Job, Runner, TurnStopped
 from optio.services.vault import Vault
 from optio.settings import Settings
 
+SETUP_STEP = "setup"
+
 _KEPT_OUTPUT = 1 << 20
+_VARIABLES = TypeAdapter(dict[str, str])
+_CACHES = {
+    "NPM_CONFIG_CACHE": "npm",
+    "PNPM_HOME": "pnpm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "YARN_GLOBAL_FOLDER": "yarn-berry",
+    "COREPACK_HOME": "corepack",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "CARGO_HOME": "cargo",
+    "GOMODCACHE": "go-modules",
+    "GOCACHE": "go-build",
+}
 
 
 @dataclass(frozen=True)
@@ -50,8 +69,13 @@ class Desk:
         return f"{self.runner.root}/homes/{self.run.id}"
 
     @property
+    def setup_folder(self) -> str:
+        return f"{self.home}/.optio"
+
+    @property
     def env(self) -> dict[str, str]:
         env = {"HOME": self.home, "TMPDIR": f"{self.home}/tmp", "OPTIO_TASK_ID": str(self.run.id)}
+        env |= {name: f"{self.runner.root}/cache/{folder}" for name, folder in _CACHES.items()}
         if self.runner.proxy_url:
             proxy = f"http://optio:{self.token}@{urlsplit(self.runner.proxy_url).netloc}"
             routes = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1,localhost,::1"}
@@ -63,6 +87,14 @@ class Desk:
     @property
     def files(self) -> dict[str, str]:
         return {f"{self.home}/tmp/.keep": ""}
+
+    async def exported(self) -> dict[str, str]:
+        """The variables that set-up changed, unless the agent has since spoilt their file."""
+        if SETUP_STEP in self.turn.report.steps:
+            with suppress(ValidationError, TooLarge):
+                written = await self.runner.read_file(f"{self.setup_folder}/exported.json", _KEPT_OUTPUT)
+                return _VARIABLES.validate_json(written or b"{}")
+        return {}
 
     async def script(
         self,
@@ -76,10 +108,10 @@ class Desk:
     ) -> Said:
         """Run `scripts/<name>.sh` once for this step of the turn. A repeat reads the same result."""
         job = Job(
-            argv=["sh", "-euc", _source(name), name],
+            argv=["sh", "-euc", source(f"{name}.sh"), name],
             cwd=self.folder,
             timeout_s=self.script_timeout_s,
-            env=self.env | env,
+            env=await self.exported() | self.env | env,
             files=self.files | (files or {}),
             lock=lock,
             despite_stop=despite_stop,
@@ -116,5 +148,5 @@ class Desks:
 
 
 @cache
-def _source(name: str) -> str:
-    return (files(__package__) / "scripts" / f"{name}.sh").read_text()
+def source(name: str) -> str:
+    return (files(__package__) / "scripts" / name).read_text()

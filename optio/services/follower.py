@@ -1,11 +1,11 @@
-"""Follows an agent's spool into the log: each line once and in order, whichever workers take part."""
+"""Follows a turn's spools into the log: each line once and in order, whichever workers take part."""
 
 import asyncio
 import time
+from collections.abc import Callable, Coroutine, Iterable
 
 from sqlalchemy import func
 
-from optio.agent_types import AGENT_TYPES
 from optio.db import events, logs, runs, turns
 from optio.db.database import Database
 from optio.domain.agents import LogEntry, LogType, Report
@@ -23,6 +23,7 @@ MAX_TEXT = 100_000
 MAX_TOOL_TEXT = 300
 MAX_DETAIL = 10_000
 _ACTIVITY_PRECISION_S = 1
+_WORTH_TELLING_S = 1
 
 
 class Overtaken(Curable):
@@ -32,19 +33,36 @@ class Overtaken(Curable):
 class Follower:
     def __init__(self, db: Database, desk: Desk, stall_after_s: float) -> None:
         self._db, self._desk, self._stall_after_s = db, desk, stall_after_s
-        self._agent = AGENT_TYPES[desk.turn.recipe.agent_type]
         self._entries, self._stored_to = 0, desk.turn.spool_offset
         self._unstored: list[LogEntry] = []
         self._noted_activity_at = time.monotonic()
         self._is_stalled = desk.run.activity_substate == "stalled"
-        self.report = desk.turn.report.model_copy()
+        self.report = desk.turn.report.model_copy(deep=True)
 
-    async def follow(self) -> Exit:
-        lines = Lines(self._stored_to)
+    async def note(self, text: str) -> None:
+        """A line of Optio's own: a step of no length, so that it too is stored once."""
+        if (text := cut(self._desk.redact(text), 1000)) not in self.report.steps:
+            self.report.steps[text] = self._stored_to
+            self._unstored.append(LogEntry(LogType.SYSTEM, text))
+            await self._store(self._stored_to)
+
+    async def download(self, what: str, fetching: Coroutine[None, None, str]) -> str:
+        """Wait for it, and say so if that takes a while."""
+        fetch = asyncio.create_task(fetching)
+        try:
+            await asyncio.wait([fetch], timeout=_WORTH_TELLING_S)
+            if not fetch.done():
+                await self.note(f"Waiting for a download: {what}")
+            return await fetch
+        finally:
+            fetch.cancel()
+
+    async def follow(self, step: str, read: Callable[[str, Report], Iterable[LogEntry]]) -> Exit:
+        lines, start = Lines(self._stored_to), self.report.steps.setdefault(step, self._stored_to)
         while True:
-            output = await self._read(lines.read_to)
+            output = await self._read(step, lines.read_to - start)
             for span, batch in lines.feed(output.data, is_last=output.exit is not None):
-                entries = (entry for line in batch for entry in self._agent.read(line, self.report))
+                entries = (entry for line in batch for entry in read(line, self.report))
                 self._unstored += map(self._fit, entries)
                 if not self.report.unfinished:  # or a worker that took over would see half a text
                     await self._store(span.stop)
@@ -55,11 +73,11 @@ class Follower:
                 return output.exit
             await self._note_activity()
 
-    async def _read(self, offset: int) -> Output:
+    async def _read(self, step: str, offset: int) -> Output:
         while True:
             try:
                 async with asyncio.timeout(self._stall_after_s):
-                    output = await self._desk.runner.read(self._desk.turn.id, AGENT_STEP, offset)
+                    output = await self._desk.runner.read(self._desk.turn.id, step, offset)
             except TimeoutError:
                 await self._note_stall()
                 continue

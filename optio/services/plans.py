@@ -25,7 +25,8 @@ class Plan:
 
 
 def of_standalone(task: Standalone) -> Plan:
-    return Plan(task.recipe, task.sandbox, task.agents_per_sandbox, task.slots)
+    recipe = task.recipe.model_copy(update={"build": task.build})
+    return Plan(recipe, task.sandbox, task.agents_per_sandbox, task.slots)
 
 
 async def of_run(tx: Transaction, run: Run) -> Plan | None:
@@ -36,6 +37,7 @@ async def of_run(tx: Transaction, run: Run) -> Plan | None:
         return of_standalone(settings) if isinstance(settings, Standalone) and settings.enabled else None
     repo = await repos.settings_of(tx, run)
     recipe = repo_recipe(run.agent_type, repo, run.options, settings or Grants())
+    recipe.build = repo.build
     return Plan(recipe, repo.sandbox, repo.max_agents_per_pod, repo.slots)
 
 

@@ -12,6 +12,7 @@ from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import Run, Turn
 from optio.domain.agents import Report
+from optio.domain.building import Build
 from optio.domain.errors import Curable, Incurable
 from optio.domain.mcp import secrets_named
 from optio.domain.prompts import turn_prompt
@@ -24,6 +25,7 @@ from optio.services.desk import Desk, Desks, Setting
 from optio.services.follower import AGENT_STEP, Follower, Overtaken
 from optio.services.pool import Pool
 from optio.services.secrets import Reach, Secrets, missing
+from optio.services.setup import Needs, set_up
 from optio.services.worktrees import Worktrees
 from optio.settings import Settings
 
@@ -89,20 +91,19 @@ class Turns:
     async def _work(self, turn: Turn, run: Run) -> Outcome:
         if turn.stopped and not turn.started_at:
             raise TurnStopped
-        secrets = self._desks.unseal(turn) if turn.started_at else await self._read_secrets(turn, run)
+        secrets = self._desks.unseal(turn) if turn.sealed_secrets else await self._read_secrets(turn, run)
         desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run, secrets)
         agent = AGENT_TYPES[turn.recipe.agent_type]
-        program = await self._pool.sandboxes.locate(turn.sandbox_id, agent.program) if agent.program else ""
-        if not turn.started_at:
-            if run.feedback:
-                await saved_work.restore(self._db, desk)
-            if run.repo_url:
-                await self._worktrees.check_out(desk)
-            desk = replace(desk, run=await self._mark_started(turn, secrets))
-        await desk.runner.start(turn.id, AGENT_STEP, await self._job(desk, program, secrets))
         stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
-        follower = Follower(self._db, desk, stall_ms / 1000)
-        ending = await follower.follow()
+        follower, program = Follower(self._db, desk, stall_ms / 1000), ""
+        if agent.program:
+            locating = self._pool.sandboxes.locate(turn.sandbox_id, agent.program)
+            program = await follower.download(agent.program.command, locating)
+        if not turn.started_at:
+            await self._prepare(desk, follower, secrets)
+            desk = await self._mark_started(desk, follower.report, secrets)
+        await desk.runner.start(turn.id, AGENT_STEP, await self._job(desk, program, secrets))
+        ending = await follower.follow(AGENT_STEP, agent.read)
         if (credential := agent.credential(turn.recipe, secrets)) and not credential.routed:
             await ledger.charge_reported(self._db, turn, run, follower.report)
         return self._judge(desk, ending, follower.report)
@@ -118,17 +119,25 @@ class Turns:
                 raise missing(name)
         return found
 
-    async def _mark_started(self, turn: Turn, secrets: dict[str, str]) -> Run:
+    async def _prepare(self, desk: Desk, follower: Follower, secrets: dict[str, str]) -> None:
+        if desk.run.feedback:
+            await saved_work.restore(self._db, desk)
+        needs = await self._worktrees.check_out(desk, follower) if desk.run.repo_url else Needs()
+        if needs.any or desk.turn.recipe.build != Build():
+            async with self._db.autocommit() as tx:  # set-up may print a secret that is changed meanwhile
+                await turns.amend(tx, desk.turn.id, sealed_secrets=self._desks.seal(desk.turn, secrets))
+            await set_up(self._pool.sandboxes, desk, follower, needs, secrets)
+
+    async def _mark_started(self, desk: Desk, report: Report, secrets: dict[str, str]) -> Desk:
         """Before the start itself, so that an agent is never running while its record says that it is not."""
         async with self._db.transaction() as tx:
-            run = await runs.get(tx, turn.run_id, lock=True)
+            run = await runs.get(tx, desk.run.id, lock=True)
             is_new = Turn.started_at.is_(None) & Turn.stopped.is_(None) & Turn.outcome.is_(None)
-            sealed = self._desks.seal(turn, secrets)
-            if not await turns.amend(tx, turn.id, is_new, started_at=func.now(), sealed_secrets=sealed):
+            known = {"sealed_secrets": self._desks.seal(desk.turn, secrets), "report": report}
+            if not (turn := await turns.amend(tx, desk.turn.id, is_new, started_at=func.now(), **known)):
                 raise Overtaken("The turn changed while its desk was being set.")
-            return await runs.transition(
-                tx, run, Move(State.RUNNING, "worktree_created"), worktree_state="active"
-            )
+            move = Move(State.RUNNING, "worktree_created")
+            return replace(desk, turn=turn, run=await runs.transition(tx, run, move, worktree_state="active"))
 
     async def _job(self, desk: Desk, program: str, secrets: dict[str, str]) -> Job:
         recipe, conversation = desk.turn.recipe, desk.run.session_id
@@ -145,7 +154,7 @@ class Turns:
             argv=launch.argv,
             cwd=desk.folder,
             timeout_s=self._settings.turn_timeout_ms / 1000,
-            env=granted | desk.env | setting.env | dict(launch.env),
+            env=granted | desk.env | await desk.exported() | setting.env | dict(launch.env),
             stdin=turn_prompt(setting.task, desk.run.feedback, remembers_task=conversation is not None),
             files=desk.files | setting.files | dict(launch.files),
             merge_stderr=launch.merge_stderr,

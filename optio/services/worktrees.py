@@ -2,15 +2,18 @@
 
 import json
 
-from optio.db import runs
+from optio.db import runs, turns
 from optio.db.database import Database
 from optio.domain.addresses import parse_repo
 from optio.domain.errors import Curable, Incurable
 from optio.domain.prompts import TASK_FILE, Assignment
 from optio.domain.repos import merges_automatically
-from optio.services import repos, templates
+from optio.domain.submodules import is_relative
+from optio.services import repos, submodules, templates
 from optio.services.desk import Desk, Setting
-from optio.services.hosts import Hosts
+from optio.services.follower import Follower
+from optio.services.hosts import Hosts, Remote
+from optio.services.setup import Needs
 from optio.settings import Settings
 
 
@@ -18,7 +21,7 @@ class Worktrees:
     def __init__(self, db: Database, hosts: Hosts, settings: Settings) -> None:
         self._db, self._hosts, self._settings = db, hosts, settings
 
-    async def check_out(self, desk: Desk) -> None:
+    async def check_out(self, desk: Desk, follower: Follower) -> Needs:
         run, remote = desk.run, await self._hosts.of(desk.run)
         await remote.mirror.refresh(fresh_since=desk.turn.created_at.timestamp())
         base, branch = run.repo_branch or (await remote.forge.describe()).default_branch, run.branch or ""
@@ -47,6 +50,25 @@ class Worktrees:
             raise Curable(f"The sandbox could not fetch the repo: {said.text}")
         if (said := await desk.script("checkout", env)).code:
             raise Curable(f"The sandbox could not check out {base}: {said.text}")
+        has, served = said.text.splitlines(), []
+        if ".gitmodules" in has:
+            served = await self._serve_submodules(desk, follower, remote, heads[base])
+        return Needs(base, has_script=".optio/setup.sh" in has, has_lfs="lfs" in has, submodules=served)
+
+    async def _serve_submodules(self, desk: Desk, follower: Follower, remote: Remote, base: str) -> list[str]:
+        found = await submodules.find(remote, base, fresh_since=desk.turn.created_at)
+        for refusal in found.refusals:
+            await follower.note(f"A submodule is left out. {refusal}")
+        recipe = desk.turn.recipe.model_copy(update={"submodules": sorted(set(found.served.values()))})
+        async with self._db.autocommit() as tx:
+            await turns.amend(tx, desk.turn.id, recipe=recipe)
+        rewrites = "".join(
+            f'[url "{desk.runner.gateway_url}/git/{name}.git"]\ninsteadOf = {json.dumps(url)}\n'
+            for url, name in found.served.items()
+            if not is_relative(url)
+        )
+        await desk.runner.write_file(f"{desk.home}/.config/git/config", rewrites.encode())
+        return list(found.served)
 
     async def setting(self, desk: Desk) -> Setting:
         async with self._db.autocommit() as tx:
@@ -82,6 +104,8 @@ email = {json.dumps(email, ensure_ascii=False)}
 extraHeader = Authorization: Bearer {desk.token}
 [pull]
 rebase = false
+[lfs]
+locksverify = false
 """
 
 

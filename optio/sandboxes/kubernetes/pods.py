@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from uuid import UUID, uuid4
@@ -31,6 +31,7 @@ class _Link:
     last_state: asyncio.Task[Pod | None]
     """Watched from the moment the stream ends, because an evicted pod is soon gone, and its cause with it."""
     programs: dict[str, str] = field(default_factory=dict)
+    toolchains: dict[tuple[str, ...], str] = field(default_factory=dict)
 
 
 class PodSandboxes:
@@ -71,6 +72,12 @@ class PodSandboxes:
         if program.command not in link.programs:
             link.programs[program.command] = await self._shipper.provide(sandbox, link.connection, program)
         return link.programs[program.command]
+
+    async def toolchain(self, sandbox: UUID, packages: Sequence[str]) -> str:
+        link, specs = await self._reach(sandbox), tuple(packages)
+        if specs not in link.toolchains:
+            link.toolchains[specs] = await self._shipper.provide_toolchain(sandbox, link.connection, specs)
+        return link.toolchains[specs]
 
     async def destroy(self, sandbox: UUID) -> None:
         await self._disconnect(sandbox)

@@ -1,4 +1,4 @@
-"""Copies an agent's CLI into a pod whose image lacks it, so that any image will do."""
+"""Copies agents' CLIs and toolchains into a pod whose image lacks them, so that any image will do."""
 
 import asyncio
 import platform
@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
+from optio.domain.building import NODE
 from optio.domain.errors import Curable, Incurable
 from optio.programs import NpmProgram, Programs
 from optio.sandboxes.connection import Connection
 from optio.sandboxes.kubernetes.cluster import Cluster
 from optio.sandboxes.kubernetes.manifest import CONTAINER, NODE_ON_PATH, OWN, SCRIPTS, pod_name, script
 
-_NODE = "nodejs=22"
 _PLATFORMS = {"x86_64": "linux-x64", "aarch64": "linux-arm64"}
 _TIMEOUT_S = 600
 
@@ -33,11 +33,11 @@ class Shipper:
                 f"`{program.command}` has no build for {runner.machine:.20}. Add one to the image."
             )
         if program.needs_node and not await runner.which("node"):
-            if (sys.platform, platform.machine()) != ("linux", runner.machine):
+            if not _is_like_ours(runner):
                 raise Incurable(
                     f"`{program.command}` needs Node, and ours is for another machine. Add it to the image."
                 )
-            await self._copy(await self._programs.conda(_NODE), sandbox, f"{OWN}/node")
+            await self._copy(await self._programs.conda(NODE), sandbox, f"{OWN}/node")
             await self._copy(SCRIPTS / "node-launcher", sandbox, NODE_ON_PATH)
         folder = await self._programs.npm(package)
         if program.needs_node:
@@ -46,6 +46,17 @@ class Shipper:
             file = next(folder.glob(program.path_in_package))
         await self._copy(folder, sandbox, target := f"{OWN}/{folder.parent.name}")
         return f"{target}/{file.relative_to(folder)}"
+
+    async def provide_toolchain(self, sandbox: UUID, runner: Connection, specs: tuple[str, ...]) -> str:
+        """Its prefix in the pod."""
+        if not _is_like_ours(runner):
+            raise Incurable(
+                f"The worker's copies of {', '.join(specs)} are for another machine than the pod's. "
+                "Run workers on Linux, on the architecture of the nodes."
+            )
+        prefix = await self._programs.conda(*specs, to_run_in=OWN)
+        await self._copy(prefix, sandbox, target := f"{OWN}/{prefix.name}")
+        return target
 
     async def _copy(self, folder: Path, sandbox: UUID, target: str) -> None:
         """On a stream of its own, so that no stop waits behind it."""
@@ -59,6 +70,17 @@ class Shipper:
             raise Curable(f"Could not copy {target} into the pod: {stream.complaint or 'the stream broke.'}")
 
 
+def _is_like_ours(runner: Connection) -> bool:
+    return (sys.platform, platform.machine()) == ("linux", runner.machine)
+
+
+def _read_only(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    """Tasks share the copy, so that `pip install` must go elsewhere. Its top is renamed once it is whole."""
+    if entry.name != "files":
+        entry.mode &= ~0o222
+    return entry
+
+
 def _offer(folder: Path, peer: socket.socket) -> bool:
     peer.settimeout(_TIMEOUT_S)
     with (
@@ -69,7 +91,7 @@ def _offer(folder: Path, peer: socket.socket) -> bool:
     ):
         if (line := said.readline(10)) == b"send\n":
             with tarfile.open(fileobj=pipe, mode="w|", bufsize=1 << 18) as files:
-                files.add(folder, "files")
+                files.add(folder, "files", filter=_read_only)
                 files.addfile(tarfile.TarInfo("end"))
             pipe.flush()
             line = said.readline(10)

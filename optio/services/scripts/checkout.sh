@@ -1,5 +1,7 @@
 # Makes the task's worktree: a repo with refs, config and hooks of its own, and the store's objects.
 
+export GIT_LFS_SKIP_SMUDGE=1 # setup.py fetches those files, all at once
+
 git init --quiet --initial-branch="$BRANCH"
 mkdir -p .git/info
 echo "$STORE/objects" >.git/objects/info/alternates
@@ -26,9 +28,14 @@ if [ -f "$HOME/work.bundle" ]; then
         echo "$merging" >.git/MERGE_HEAD
     fi
     rm "$HOME/work.bundle"
+    [ ! -d "$HOME/lfs" ] || mv "$HOME/lfs" .git/lfs
 else
     git reset --quiet --hard "${BRANCH_SHA:-$BASE_SHA}"
 fi
 
 # If the repo tracks a file of this name, Optio's copy must not be committed over it.
 [ ! -e "$TASK_FILE" ] || git update-index --skip-worktree "$TASK_FILE"
+
+# What there is to set up, a line for each.
+git ls-tree --name-only "$BASE_SHA" .optio/setup.sh .gitmodules
+! git grep --quiet filter=lfs -- '*.gitattributes' || echo lfs

@@ -10,6 +10,7 @@ if [ -n "$(git ls-files --unmerged)" ]; then
     esac
 fi
 
+[ ! -f "$HOME/.optio/leftovers.json" ] || python3 -IS "$HOME/.optio/leftovers.py"
 git add --all || exit 10
 if ! git diff --cached --quiet || [ -f .git/MERGE_HEAD ]; then
     git commit --quiet --cleanup=whitespace --file "$HOME/commit-message" || exit 10
@@ -19,7 +20,11 @@ if [ -z "$HAS_PULL" ] && git diff --quiet "refs/remotes/origin/$BASE...HEAD"; th
     exit 11
 fi
 
-push() { git push --quiet --no-follow-tags origin "HEAD:refs/heads/$BRANCH"; }
+push() {
+    # Not left to its hook, which a repo's own hooks may have displaced.
+    [ ! -d .git/lfs ] || git lfs push origin HEAD || return
+    git push --quiet --no-follow-tags origin "HEAD:refs/heads/$BRANCH"
+}
 
 # If a person has pushed meanwhile, their commits are merged in, never overwritten.
 if ! refusal=$(push 2>&1); then

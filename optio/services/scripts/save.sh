@@ -1,6 +1,7 @@
 # Packs the conversation's files, and any work that exists nowhere else, into $ARCHIVE.
 
 if [ -n "$HAS_WORKTREE" ]; then
+    [ ! -f "$HOME/.optio/leftovers.json" ] || python3 -IS "$HOME/.optio/leftovers.py" || true
     # One commit holds the files as they are. Its parents are HEAD and, during a merge, MERGE_HEAD.
     export GIT_INDEX_FILE="$TMPDIR/snapshot-index"
     git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }
@@ -13,6 +14,12 @@ if [ -n "$HAS_WORKTREE" ]; then
         git update-ref refs/optio/snapshot "$snapshot"
         # The task's branch may be deleted before this is restored, so only the base is left out.
         git bundle create --quiet "$HOME/work.bundle" refs/optio/snapshot --not "refs/remotes/origin/$BASE"
+        # The bundle holds only pointers to LFS files.
+        [ ! -d .git/lfs ] || git lfs push --dry-run origin "$snapshot" | while read -r _ id _; do
+            folder=lfs/objects/$(echo "$id" | sed -E 's|(..)(..).*|\1/\2|')
+            mkdir -p "$HOME/$folder"
+            [ ! -f ".git/$folder/$id" ] || ln -f ".git/$folder/$id" "$HOME/$folder"
+        done
     fi
 fi
 
@@ -22,7 +29,7 @@ fi
 
 cd "$HOME"
 set --
-for path in work.bundle folder $KEEP; do
+for path in work.bundle lfs folder $KEEP; do
     [ ! -e "$path" ] || set -- "$@" "$path"
 done
 [ $# = 0 ] || python3 -IS -m tarfile --create "$ARCHIVE" "$@"

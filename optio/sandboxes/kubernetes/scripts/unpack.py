@@ -11,6 +11,8 @@ partial = Path(f"{folder}.partial")
 with Path(f"{folder}.lock").open("w") as lock:
     fcntl.flock(lock, fcntl.LOCK_EX)
     if not folder.exists():
+        for below in partial.glob("**/"):
+            below.chmod(0o700)
         shutil.rmtree(partial, ignore_errors=True)
         print("send", flush=True)
         with tarfile.open(fileobj=sys.stdin.buffer, mode="r|") as files:

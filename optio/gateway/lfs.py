@@ -1,0 +1,117 @@
+"""Git LFS. The host's links and their credentials reach a sandbox only sealed, for this gateway to follow."""
+
+import base64
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import Any, Literal
+
+import aiohttp
+from aiohttp import web
+from pydantic import BaseModel, Field, ValidationError
+from yarl import URL
+
+from optio.domain.errors import CannotStart, Curable, Forbidden, Invalid
+from optio.forges.downloads import proxy_for
+from optio.gateway.git import GitRoutes
+from optio.gateway.upstream import only, relay
+from optio.services.passes import Pass
+from optio.services.vault import Vault
+
+_JSON = "application/vnd.git-lfs+json"
+_SEALED = "Optio-Transfer"
+_METHODS = {"download": "GET", "upload": "PUT", "verify": "POST"}
+
+
+class _Object(BaseModel):
+    oid: str = Field(pattern="^[0-9a-f]{64}$")
+    size: int = Field(ge=0)
+
+
+class _Batch(BaseModel):
+    operation: Literal["download", "upload"]
+    objects: list[_Object] = Field(max_length=1000)
+
+
+class LfsRoutes:
+    def __init__(self, git: GitRoutes, vault: Vault) -> None:
+        self._git, self._vault = git, vault
+
+    async def batch(self, request: web.Request, holder: Pass) -> web.StreamResponse:
+        try:
+            batch = _Batch.model_validate_json(await request.read())
+        except ValidationError:
+            raise Invalid("That is not an LFS batch that the gateway can read.") from None
+        mirror = await self._git.mirror(request, holder, to_write=batch.operation == "upload")
+        headers = {"Authorization": mirror.authorization, "Accept": _JSON, "Content-Type": _JSON}
+        wish = batch.model_dump() | {"transfers": ["basic"]}
+        if batch.operation == "upload":
+            wish["ref"] = {"name": f"refs/heads/{holder.run.branch}"}
+        url = f"{mirror.url}.git/info/lfs/objects/batch"
+        async with self._ask("POST", url, headers, json.dumps(wish)) as answer:
+            if answer.status != 200:
+                refusal = Curable if answer.status == 429 or answer.status >= 500 else Forbidden
+                raise refusal(f"The host answered {answer.status} to an LFS request for {mirror.url}.")
+            objects = (await answer.json(content_type=None))["objects"]
+        offers = [self._offer(request, holder, each, mirror.url, mirror.authorization) for each in objects]
+        return web.json_response({"objects": offers}, content_type=_JSON)
+
+    async def transfer(self, request: web.Request, holder: Pass) -> web.StreamResponse:
+        try:
+            sealed = base64.b64decode(request.headers.get(_SEALED, ""))
+            url, headers = json.loads(self._vault.open(sealed, "lfs", holder.turn.id, request.method))
+        except (ValueError, CannotStart):
+            raise Forbidden("The gateway did not offer this transfer to this turn.") from None
+        if "transfer-encoding" not in headers:
+            headers = only(("content-length",), request.headers) | headers
+        headers = only(("accept", "content-type"), request.headers) | headers
+        headers.pop("transfer-encoding", None)  # aiohttp sets it, for a body of no stated length
+        body = request.content if request.body_exists else None
+        async with self._ask(request.method, url, headers, body) as answer:
+            if answer.status >= 300:  # a store's complaint may quote the signed link
+                return web.Response(status=answer.status)
+            return await relay(request, answer, ("content-type",))
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    def _offer(
+        self, request: web.Request, holder: Pass, given: dict[str, Any], repo_url: str, authorization: str
+    ) -> dict[str, Any]:
+        actions = {}
+        for name, action in (given.get("actions") or {}).items():
+            headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
+            if action["href"].lower().startswith(f"{repo_url}.git/"):
+                headers.setdefault("authorization", authorization)
+            link = json.dumps([action["href"], headers])
+            sealed = self._vault.seal(link, "lfs", holder.turn.id, _METHODS.get(name))
+            actions[name] = {key: action[key] for key in ("expires_in", "expires_at") if key in action} | {
+                "href": f"http://{request.host}/lfs/{given['oid']}",
+                "header": {_SEALED: base64.b64encode(sealed).decode()},
+            }
+        kept = {key: given[key] for key in ("oid", "size", "error") if key in given}
+        return kept | {"authenticated": True} | ({"actions": actions} if actions else {})
+
+    @cached_property
+    def _http(self) -> aiohttp.ClientSession:
+        timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=300)
+        return aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
+
+    @asynccontextmanager
+    async def _ask(
+        self, method: str, url: str, headers: dict[str, str], body: str | aiohttp.StreamReader | None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Only a download is redirected. aiohttp then drops `Authorization` if the origin changes."""
+        try:
+            async with self._http.request(
+                method,
+                URL(url, encoded=True),  # or a signature might no longer match
+                headers=headers,
+                data=body,
+                proxy=proxy_for(url),
+                allow_redirects=method == "GET",
+            ) as answer:
+                yield answer
+        except (aiohttp.ClientError, TimeoutError) as error:  # whose text may hold the signed link
+            raise Curable(f"Optio could not reach the host's LFS store ({type(error).__name__}).") from None
