@@ -1,6 +1,7 @@
 """Every setting, read from the environment as `OPTIO_` plus its name in capitals."""
 
 import os
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -123,6 +124,8 @@ class Settings(BaseSettings):
     """Repo tasks whose agents may work at once."""
     max_workflow_concurrent: PositiveInt = 5
     """Standalone runs whose agents may work at once."""
+    default_budget_usd: Decimal = Field(Decimal(25), gt=0)
+    """What a task may spend if it sets no `budgetUsd`."""
     turn_timeout_ms: Milliseconds = 2 * 3600_000
     """How long one execution of an agent may last."""
     repo_init_timeout_ms: Milliseconds = 600_000

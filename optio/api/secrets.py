@@ -41,7 +41,7 @@ class Secrets(Record):
 @routes.post("", status_code=201)
 async def store(core: Services, caller: Admin, new: NewSecret) -> Stored:
     """Set or replace a secret. A credential is tried against its service, and kept even if that fails."""
-    async with core.db.autocommit() as tx:
+    async with core.db.transaction() as tx:
         await core.secrets.store(tx, caller, new.name, new.scope, new.value)
     return Stored(
         name=new.name,
@@ -60,5 +60,5 @@ async def listing(core: Services, caller: Member, scope: Scope | None = None) ->
 
 @routes.delete("/{name}", status_code=204)
 async def remove(core: Services, caller: Admin, name: SecretName, scope: Scope = GLOBAL) -> None:
-    async with core.db.autocommit() as tx:
+    async with core.db.transaction() as tx:
         await core.secrets.remove(tx, caller, name, scope)

@@ -23,7 +23,7 @@ from optio.db.database import Transaction
 from optio.domain.definitions import Blueprint, Standalone
 from optio.domain.runs import Kind, State
 from optio.domain.values import Record
-from optio.services import definitions, progress, search, tasks
+from optio.services import definitions, progress, search, subtasks, tasks
 
 routes = router("/api/tasks", "Tasks")
 
@@ -75,7 +75,7 @@ class Counted(Record):
 
 class Detail(Created):
     pending_reason: str | None = None
-    pipeline_progress: None = None
+    pipeline_progress: subtasks.Pipeline | None = None
     stall_info: StallInfo | None = None
 
 
@@ -135,6 +135,7 @@ async def read(core: Services, caller: Viewer, task_id: UUID) -> Detail:
         detail = Detail(
             task=task_view(run), pending_reason=await progress.pending_reason(tx, run, core.settings)
         )
+        detail.pipeline_progress = await subtasks.pipeline(tx, run) if run.repo_url else None
         if run.state is State.RUNNING and (turn := await turns.live_of(tx, run.id)):
             threshold_ms = turn.recipe.stall_threshold_ms or core.settings.stall_threshold_ms
             detail.stall_info = stall_info(run, threshold_ms, await logs.last(tx, run.id))

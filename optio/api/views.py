@@ -12,7 +12,7 @@ from optio.db.tables import Definition, Log, Run
 from optio.domain.agents import AgentName
 from optio.domain.definitions import DefinitionType
 from optio.domain.pulls import PullState
-from optio.domain.runs import Kind, State
+from optio.domain.runs import Kind, State, TaskType
 from optio.domain.values import Instant, Money, Record, instant
 from optio.services import members
 from optio.services.progress import Summary
@@ -78,11 +78,11 @@ class Task(Record):
     last_activity_at: Instant | None
     completed_at: Instant | None
 
-    last_message_at: Instant | None = None
-    parent_task_id: UUID | None = None
-    task_type: str = "coding"
-    subtask_order: int = 0
-    blocks_parent: bool = False
+    last_message_at: Instant | None
+    parent_task_id: UUID | None
+    task_type: TaskType
+    subtask_order: int
+    blocks_parent: bool
     ignore_off_peak: Literal[False] = False
     workflow_run_id: None = None
 

@@ -58,14 +58,14 @@ def export(client: Client) -> None:
     """Print the workspace's definitions, triggers, templates and repos, as `optio apply` reads them."""
     from optio.cli import task_files
 
-    print(task_files.write(client.get("/api/export")), end="")
+    sys.stdout.buffer.write(task_files.write(client.get("/api/export")).encode())
 
 
 @defs.command()
 @connected
 def ls(client: Client, as_json: AsJson = False) -> None:
     """List the definitions."""
-    found = _all(client)
+    found = listing(client)
     if as_json:
         say_json(found)
     else:
@@ -87,7 +87,7 @@ def resume(client: Client, name: Name) -> None:
 
 
 def find(client: Client, name: str) -> Json:
-    found = _all(client)
+    found = listing(client)
     exact = [row for row in found if name.strip() in (row["name"], row["id"])]
     match exact or [row for row in found if row["name"].casefold() == name.strip().casefold()]:
         case [definition]:
@@ -108,7 +108,7 @@ def read_params(pairs: list[str]) -> dict[str, str]:
     return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
 
 
-def _all(client: Client) -> list[Json]:
+def listing(client: Client) -> list[Json]:
     return [*client.get("/api/jobs")["workflows"], *client.get("/api/task-configs")["taskConfigs"]]
 
 

@@ -1,10 +1,11 @@
 """The `optio` command."""
 
 import sys
+from io import TextIOWrapper
 
 from typer import Typer
 
-from optio.cli import definitions, doctor, repos, run, secrets, serving, tasks
+from optio.cli import budgets, definitions, doctor, repos, run, secrets, serving, tasks
 from optio.cli.client import Refused, Unreachable
 from optio.cli.output import note
 from optio.domain.errors import Invalid, OptioError
@@ -16,11 +17,13 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (serving, run, tasks, definitions, repos, secrets, doctor):
+for commands in (serving, run, tasks, definitions, repos, secrets, budgets, doctor):
     app.add_typer(commands.app)
 
 
 def main(argv: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # in a locale that lacks a character
     try:
         app(argv, prog_name="optio")
     except OptioError as error:

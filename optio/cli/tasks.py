@@ -125,6 +125,16 @@ def resume(
     _act(client, task, "resume", prompt=read_stdin() if prompt == "-" else prompt, budgetUsd=budget)
 
 
+@app.command()
+@connected
+def message(
+    client: Client, task: TaskId, text: Annotated[str, Argument(help="`-` reads it from stdin.")]
+) -> None:
+    """Tell a task's agent something. A task that has stopped is resumed with it."""
+    client.post(f"/api/tasks/{_full_id(client, task)}/message", content=read_stdin() if text == "-" else text)
+    note("Sent.")
+
+
 def watch(client: Client, task_id: str, *, until_merged: bool) -> str:
     """Follow a task until it comes to rest, and return that state. Ctrl-C leaves it running."""
     import asyncio

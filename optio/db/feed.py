@@ -15,6 +15,7 @@ QUEUE = "queue"
 OUTBOX = "outbox"
 STOPS = "stops"
 SANDBOXES = "sandboxes"
+DEPENDENCIES = "dependencies"
 
 _HINTS_PER_NOTIFICATION = 100  # a payload holds under 8,000 bytes
 _NOTIFY_GAP_S = 0.005

@@ -28,7 +28,7 @@ _FITTING = text("""
         LEFT JOIN definitions USING (lane)
         CROSS JOIN LATERAL (
             SELECT id, kind, priority, queued_at FROM runs
-            WHERE state = 'queued' AND lane = lanes.lane
+            WHERE state = 'queued' AND lane = lanes.lane AND held_by IS NULL
               AND (not_before IS NULL OR not_before <= statement_timestamp())
               AND id NOT IN (SELECT run_id FROM live)
             ORDER BY priority, queued_at

@@ -10,7 +10,7 @@ from optio.db.database import Transaction
 from optio.db.tables import Log, Run, SavedWork, Turn
 from optio.domain.errors import Conflict, NotFound, WrongState
 from optio.domain.pulls import PullState
-from optio.domain.runs import ENDED, Move, State
+from optio.domain.runs import ENDED, WATCHED, WORKING, Move, State
 from optio.domain.text import cut, plain
 
 MAX_MESSAGE = 4000
@@ -31,10 +31,11 @@ async def get(tx: Transaction, run_id: UUID, workspace_id: UUID | None = None, *
     return run
 
 
-async def create(tx: Transaction, move: Move, **columns: Any) -> Run:
+async def create(tx: Transaction, move: Move | None, **columns: Any) -> Run:
+    """With no move, it stays pending."""
     run = await tx.one(insert(Run).returning(Run), state=State.PENDING, **columns)
     await events.add(tx, run, "created", title=run.title)
-    return await transition(tx, run, move, user_id=run.created_by)
+    return await transition(tx, run, move, user_id=run.created_by) if move else run
 
 
 async def transition(
@@ -53,11 +54,13 @@ async def transition(
     if not moved:
         raise Conflict("The task has just changed. Look at it again.")
     await events.add_move(tx, moved, run.state, move.trigger, message, user_id)
-    if move.to is State.QUEUED:
+    if move.to is State.QUEUED or (move.to in ENDED and run.definition_id):  # a tick may be held behind it
         tx.hint(feed.QUEUE)
+    if run.repo_url and move.to not in (*WORKING, State.QUEUED):
+        tx.hint(feed.DEPENDENCIES)
     if move.to is State.COMPLETED:
         await tx.execute(delete(SavedWork).where(SavedWork.run_id == run.id))
-    ends_a_watch = run.pr_state is PullState.OPEN and move.to in (State.QUEUED, State.CANCELLED)
+    ends_a_watch = run.pr_state is PullState.OPEN and move.to not in (*WATCHED, *WORKING, State.COMPLETED)
     if move.to is State.PROVISIONING or ends_a_watch:
         await outbox.add(tx, run.id, run.attempt)
     return moved
@@ -87,6 +90,7 @@ def _on_entering(move: Move, message: str | None) -> dict[str, Any]:
         "error_message": message if move.to in (State.NEEDS_ATTENTION, State.FAILED) else None,
         "completed_at": now if move.to in ENDED else None,
         "not_before": None,
+        "held_by": None,
         "activity_substate": "active",
     }
     if move.to is State.QUEUED:

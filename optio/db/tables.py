@@ -1,6 +1,6 @@
 """Every table. After a change here, `make migration` brings the migration into line."""
 
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Annotated
 from uuid import UUID, uuid4
@@ -17,7 +17,7 @@ from optio.domain.definitions import DefinitionSettings, DefinitionType
 from optio.domain.pull_loop import Memory
 from optio.domain.pulls import PullState
 from optio.domain.repos import RepoSettings, TaskOptions
-from optio.domain.runs import Kind, State
+from optio.domain.runs import Kind, State, TaskType
 from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
 from optio.domain.triggers import AnyTrigger, Fate, Receipt, TriggerSettings, TriggerType
 from optio.domain.turns import Outcome
@@ -82,6 +82,7 @@ class Secret(Table):
     scope: Mapped[str]
     user_id: Mapped[UUID | None]
     sealed: Mapped[bytes]
+    is_rejected: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[Now]
     updated_at: Mapped[Updated]
 
@@ -195,6 +196,10 @@ class Run(Table):
         Index(None, "workspace_id", "kind", "state", "created_at"),
         Index(None, "definition_id", "created_at", "id"),
         Index("runs_queued", "lane", "priority", "queued_at", postgresql_where=text("state = 'queued'")),
+        Index("runs_by_parent", "parent_task_id", postgresql_where=text("parent_task_id IS NOT NULL")),
+        Index(
+            "runs_on_hold", "state", postgresql_where=text("state IN ('waiting_on_deps', 'needs_attention')")
+        ),
         Index("runs_delayed", "not_before", postgresql_where=text("not_before IS NOT NULL")),
         Index("runs_with_loose_ends", "definition_id", postgresql_where=HAS_LOOSE_ENDS),
         Index("runs_with_open_pull", "id", postgresql_where=text("pr_state = 'open'")),
@@ -219,6 +224,10 @@ class Run(Table):
     definition_id: Mapped[UUID | None] = mapped_column(ForeignKey("definitions.id", ondelete="SET NULL"))
     trigger_id: Mapped[UUID | None]
     params: Mapped[Json | None]
+    parent_task_id: Mapped[UUID | None] = mapped_column(ForeignKey("runs.id"))
+    task_type: Mapped[TaskType] = mapped_column(default=TaskType.CODING)
+    subtask_order: Mapped[int] = mapped_column(default=0)
+    blocks_parent: Mapped[bool] = mapped_column(default=False)
 
     state: Mapped[State]
     attempt: Mapped[int] = mapped_column(default=1)
@@ -256,8 +265,11 @@ class Run(Table):
     updated_at: Mapped[Updated]
     queued_at: Mapped[Now]
     not_before: Mapped[datetime | None]
+    held_by: Mapped[str | None]
+    """The rejected secret that a queued run waits for."""
     started_at: Mapped[datetime | None]
     last_activity_at: Mapped[datetime | None]
+    last_message_at: Mapped[datetime | None]
     completed_at: Mapped[datetime | None]
 
 
@@ -278,6 +290,29 @@ class Event(Table):
     details: Mapped[Json]
     """The rest of the event's frame on a socket."""
     created_at: Mapped[Now]
+
+
+class Dependency(Table):
+    __tablename__ = "dependencies"
+    __table_args__ = (UniqueConstraint("run_id", "depends_on_id"),)
+    id: Mapped[Id]
+    run_id: Mapped[RunId]
+    depends_on_id: Mapped[RunId] = mapped_column(index=True)
+    until_completed: Mapped[bool]
+    """Otherwise an open pull request is enough."""
+
+
+class Message(Table):
+    __tablename__ = "messages"
+    id: Mapped[Id]
+    run_id: Mapped[RunId] = mapped_column(index=True)
+    user_id: Mapped[UUID]
+    content: Mapped[str]
+    mode: Mapped[str]
+    turn_id: Mapped[UUID | None]
+    """The turn that heard it while at work."""
+    created_at: Mapped[Now]
+    delivered_at: Mapped[datetime | None]
 
 
 class Comment(Table):
@@ -364,6 +399,7 @@ class Spend(Table):
     run_id: Mapped[UUID] = mapped_column(index=True)
     turn_id: Mapped[UUID]
     repo_url: Mapped[str | None]
+    definition_id: Mapped[UUID | None]
     agent_type: Mapped[AgentName]
     model: Mapped[str]
     input_tokens: Mapped[int] = mapped_column(BigInteger)
@@ -373,6 +409,18 @@ class Spend(Table):
     output_tokens: Mapped[int] = mapped_column(BigInteger)
     cost_usd: Mapped[Decimal | None]
     created_at: Mapped[Now]
+
+
+class MonthlyBudget(Table):
+    """A limit, with the ledger's running total beside it, so that no model call has to sum a month."""
+
+    __tablename__ = "monthly_budgets"
+    workspace_id: Mapped[WorkspaceId] = mapped_column(primary_key=True)
+    subject: Mapped[str] = mapped_column(primary_key=True)
+    """`workspace`, an agent type, or a definition's id."""
+    monthly_usd: Mapped[Decimal | None]
+    month: Mapped[date]
+    spent_usd: Mapped[Decimal]
 
 
 class OutboxRow(Table):

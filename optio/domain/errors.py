@@ -57,6 +57,12 @@ class Incurable(OptioError):
     """Work failed, and will fail again until a person changes something."""
 
 
+class KeyRejected(Incurable):
+    def __init__(self, message: str, secret_name: str) -> None:
+        super().__init__(message)
+        self.secret_name = secret_name
+
+
 class Curable(OptioError):
     """Work failed, and another try may succeed."""
 

@@ -9,6 +9,13 @@ class Kind(StrEnum):
     STANDALONE_RUN = "workflow-run"
 
 
+class TaskType(StrEnum):
+    CODING = "coding"
+    REVIEW = "review"
+    STEP = "step"
+    CHILD = "child"
+
+
 class State(StrEnum):
     PENDING = "pending"
     WAITING_ON_DEPS = "waiting_on_deps"
@@ -25,6 +32,7 @@ class State(StrEnum):
 class Attention(StrEnum):
     """Why a run needs a person. The value is also the trigger of the event that says so."""
 
+    PLAN_READY = "plan_review"
     NO_CHANGE = "completed_without_pr"
     COMMIT_REJECTED = "commit_rejected"
     PUSH_REFUSED = "push_refused"
@@ -53,13 +61,13 @@ WORKING = {State.PROVISIONING, State.RUNNING}
 ENDED = {State.COMPLETED, State.FAILED, State.CANCELLED}
 WATCHED = {State.PR_OPENED, State.NEEDS_ATTENTION, State.FAILED}
 RESUMABLE = {State.NEEDS_ATTENTION, State.FAILED}
-RETRYABLE = RESUMABLE | {State.PROVISIONING, State.PR_OPENED, State.CANCELLED}
+RETRYABLE = RESUMABLE | {State.PENDING, State.PROVISIONING, State.PR_OPENED, State.CANCELLED}
 
 _OUTCOMES = {State.QUEUED, State.PR_OPENED, State.NEEDS_ATTENTION, *ENDED}
 MOVES: dict[State, set[State]] = {
     State.PENDING: {State.QUEUED, State.WAITING_ON_DEPS, State.CANCELLED},
     State.WAITING_ON_DEPS: {State.QUEUED, State.FAILED, State.CANCELLED},
-    State.QUEUED: {State.PROVISIONING, State.FAILED, State.CANCELLED},
+    State.QUEUED: {State.WAITING_ON_DEPS, State.PROVISIONING, State.FAILED, State.CANCELLED},
     State.PROVISIONING: {State.RUNNING, State.QUEUED, State.NEEDS_ATTENTION, State.FAILED, State.CANCELLED},
     State.RUNNING: _OUTCOMES,
     State.PR_OPENED: _OUTCOMES - {State.PR_OPENED},
@@ -80,7 +88,8 @@ class Move:
     message: str | None = None
 
     def allowed_from(self, state: State) -> bool:
-        return self.to in MOVES[state] or self.trigger == FORCE_REDO
+        may_wait = self.to is State.WAITING_ON_DEPS and State.QUEUED in MOVES[state]
+        return self.to in MOVES[state] or may_wait or self.trigger == FORCE_REDO
 
 
 def ask_a_person(reason: Attention, message: str) -> Move:

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator,
 from optio.domain.cron import Cron, cron_expression, zone_name
 from optio.domain.errors import Invalid
 from optio.domain.templates import checked
+from optio.domain.text import cut
 from optio.domain.values import AnyCase, Instant, Name, Record, instant
 from optio.domain.webhooks import Filter, ParamPaths, header_name, hook_path
 
@@ -73,13 +74,6 @@ class WebhookConfig(TriggerConfig):
     dedupe_window_seconds: int = Field(3600, ge=1, le=30 * 86400)
 
 
-CONFIG_OF: dict[TriggerType, type[TriggerConfig]] = {
-    TriggerType.MANUAL: ManualConfig,
-    TriggerType.SCHEDULE: ScheduleConfig,
-    TriggerType.WEBHOOK: WebhookConfig,
-}
-
-
 class _Trigger(Record):
     name: Name | None = None
     """Unique among its definition's triggers."""
@@ -106,14 +100,16 @@ class Webhook(_Trigger):
     """Each parameter's path in the body. Left out, the whole body is the parameters."""
 
 
-def _refuse_tickets(given: Any) -> Any:
-    if isinstance(given, dict) and given.get("type") == "ticket":
-        raise Invalid("Optio does not support triggers of type ticket. Use manual, schedule or webhook.")
-    return given
+def _known_type(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return given
+    if (kind := str(given.get("type")).strip().lower()) not in list(TriggerType):
+        raise Invalid(f"A trigger's type must be one of: {', '.join(TriggerType)}. It is {cut(kind, 40)!r}.")
+    return given | {"type": kind}
 
 
 TriggerSettings = Manual | Schedule | Webhook
-AnyTrigger = Annotated[TriggerSettings, Discriminator("type"), BeforeValidator(_refuse_tickets)]
+AnyTrigger = Annotated[TriggerSettings, Discriminator("type"), BeforeValidator(_known_type)]
 
 
 class Fate(StrEnum):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from optio.domain.errors import Incurable, KeyRejected
 from optio.domain.runs import Attention, Move, State, ask_a_person
 from optio.domain.values import Record
 
@@ -26,6 +27,7 @@ class Outcome(Record):
     ending: Ending
     message: str | None = None
     reason: Attention | None = None
+    rejected_secret: str | None = None
 
 
 SUCCEEDED = Outcome(ending=Ending.SUCCEEDED)
@@ -38,6 +40,11 @@ def curable(message: str) -> Outcome:
 
 def incurable(message: str) -> Outcome:
     return Outcome(ending=Ending.INCURABLE, message=message)
+
+
+def failed_by(error: Incurable) -> Outcome:
+    secret = error.secret_name if isinstance(error, KeyRejected) else None
+    return Outcome(ending=Ending.INCURABLE, message=str(error), rejected_secret=secret)
 
 
 def held(reason: Attention, message: str) -> Outcome:

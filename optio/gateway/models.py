@@ -14,10 +14,10 @@ from aiohttp import web
 
 from optio.agent_types import AGENT_TYPES
 from optio.domain.agents import Provider
-from optio.domain.errors import Curable, Forbidden, Incurable, NotFound
+from optio.domain.errors import Curable, Forbidden, Incurable, KeyRejected, NotFound
 from optio.domain.secrets import rejected
 from optio.domain.text import Redactor, cut
-from optio.domain.turns import incurable
+from optio.domain.turns import failed_by
 from optio.gateway import providers
 from optio.gateway.meters import Meter
 from optio.gateway.upstream import Upstream, only, relay
@@ -69,7 +69,7 @@ class ModelRoutes:
         try:
             return await self._forward(request, await self._prepare(request, holder))
         except Incurable as error:
-            await self._passes.stop(holder, incurable(str(error)))
+            await self._passes.stop(holder, failed_by(error))
             raise
 
     async def _prepare(self, request: web.Request, holder: Pass) -> _Call:
@@ -161,7 +161,7 @@ async def _read_refusal(answer: aiohttp.ClientResponse, call: _Call) -> str:
         Redactor([call.key]),
     )
     if providers.rejects_key(answer.status, body):
-        raise Incurable(rejected(label, key_name))
+        raise KeyRejected(rejected(label, key_name), key_name)
     if providers.is_out_of_quota(answer.status, body):
         reason = cut(redact(providers.error_message(body)), 500)
         raise Incurable(f"{label} allows no such call on {key_name}: {reason}")

@@ -11,8 +11,7 @@ from uuid import uuid4
 import uvicorn
 from aiohttp import web
 from sqlalchemy.exc import DBAPIError
-from temporalio.worker import Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from optio.activities.registry import activities
 from optio.api.app import create_api
@@ -94,9 +93,8 @@ async def running_worker(core: Core, programs: Programs, *, is_alone: bool = Fal
         task_queue=temporal.task_queue,
         workflows=WORKFLOWS,
         activities=activities(engine),
-        workflow_runner=SandboxedWorkflowRunner(
-            SandboxRestrictions.default.with_passthrough_modules("optio")
-        ),
+        # Temporal's sandbox is slow to set up, and the import rules already keep I/O out of workflows.
+        workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=100_000,  # admission limits the long ones, and short ones must not queue
         sticky_queue_schedule_to_start_timeout=timedelta(
             seconds=2

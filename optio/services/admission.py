@@ -1,14 +1,18 @@
 """Admits the best queued runs that fit every limit, and reserves each a place in a sandbox."""
 
 from datetime import UTC, datetime
+from decimal import Decimal
 
 from sqlalchemy import bindparam, func, insert, select
 
+from optio.agent_types import AGENT_TYPES
 from optio.db import feed, queue, runs
 from optio.db.database import Database, Lock, Transaction
 from optio.db.tables import Run, Turn
+from optio.domain.agents import Recipe
 from optio.domain.runs import Kind, Move, State
-from optio.services import definitions, placement, plans
+from optio.domain.secrets import KEPT_BY_THE_GATEWAY
+from optio.services import definitions, messages, placement, plans, secrets
 from optio.services.secrets import Reach
 from optio.settings import Settings
 
@@ -23,6 +27,7 @@ def global_limits(settings: Settings) -> dict[Kind, int]:
 class Admission:
     def __init__(self, db: Database, settings: Settings) -> None:
         self._db, self._limits = db, global_limits(settings)
+        self._default_budget = settings.default_budget_usd
 
     async def admit(self) -> float | None:
         """Returns the seconds until a delayed retry falls due."""
@@ -30,15 +35,19 @@ class Admission:
         async with self._db.transaction() as tx:
             await tx.lock(Lock.ADMISSION)
             for run in await queue.fitting(tx, self._limits):
-                await _begin_turn(tx, run)
+                await _begin_turn(tx, run, run.budget_usd or self._default_budget)
         async with self._db.autocommit() as tx:
             due = await queue.next_due(tx, began)
         return (due - datetime.now(UTC)).total_seconds() if due else None
 
 
-async def _begin_turn(tx: Transaction, run: Run) -> None:
+async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
     if not (plan := await plans.of_run(tx, run)):
         await runs.transition(tx, run, definitions.PAUSED)
+        tx.hint(feed.QUEUE)
+        return
+    if key_name := await _rejected_key(tx, run, plan.recipe):
+        await runs.amend(tx, run, held_by=key_name)
         tx.hint(feed.QUEUE)
         return
     sandbox_id = await placement.reserve(tx, run.lane, await plans.shape(tx, plan, Reach.of(run)), plan)
@@ -51,4 +60,18 @@ async def _begin_turn(tx: Transaction, run: Run) -> None:
     }
     await tx.execute(_NEW_TURN, turn | {"of_run": run.id, "sandbox_id": sandbox_id})
     move = Move(State.PROVISIONING, "worker_pickup")
-    await runs.transition(tx, run, move, sandbox_id=sandbox_id, agent_type=plan.recipe.agent_type)
+    await runs.transition(
+        tx,
+        run,
+        move,
+        sandbox_id=sandbox_id,
+        agent_type=plan.recipe.agent_type,
+        budget_usd=budget_usd,
+        feedback=await messages.with_feedback(tx, run),
+    )
+
+
+async def _rejected_key(tx: Transaction, run: Run, recipe: Recipe) -> str | None:
+    keys = await secrets.resolve(tx, Reach.of(run), KEPT_BY_THE_GATEWAY)
+    needed = AGENT_TYPES[recipe.agent_type].credential(recipe, keys)
+    return needed.name if needed and needed.name in keys and keys[needed.name].is_rejected else None

@@ -15,11 +15,11 @@ from optio.db.tables import Run, Sandbox, Spend, Turn
 from optio.domain.agents import AgentName
 from optio.domain.definitions import Standalone
 from optio.domain.errors import Incurable
-from optio.domain.runs import WORKING, Kind, Move, State
+from optio.domain.runs import WORKING, Attention, Kind, Move, State
 from optio.domain.text import cut
 from optio.domain.turns import STOPPED, Circumstances, Ending, Outcome, settle
 from optio.sandboxes.base import RunnerUnreachable, TurnStopped
-from optio.services import definitions, saved_work
+from optio.services import definitions, messages, saved_work, secrets
 from optio.services.desk import Desks
 from optio.services.pool import Pool
 from optio.services.turns import load_live
@@ -28,6 +28,7 @@ from optio.settings import Settings
 log = logging.getLogger(__name__)
 
 MAX_SUMMARY = 2000
+_ANSWERABLE = (Attention.NO_CHANGE, Attention.PLAN_READY)
 
 
 class Closing:
@@ -64,8 +65,8 @@ class Closing:
         turn, run = live
         # A turn that runs again by itself starts from the same point, and a completed run has no next turn.
         async with self._db.autocommit() as tx:
-            move = await _move(tx, turn, run)
-        is_worth_saving = move.to not in (State.QUEUED, State.COMPLETED)
+            move, has_mail = await _move(tx, turn, run), await _has_mail(tx, turn, run)
+        is_worth_saving = move.to not in (State.QUEUED, State.COMPLETED) or has_mail
         unsaved = await self._clear_desk(turn, run, save=is_worth_saving and turn.started_at is not None)
         async with self._db.transaction() as tx:
             run = await runs.get(tx, run.id, lock=True)
@@ -74,6 +75,8 @@ class Closing:
                     update(Sandbox).where(Sandbox.id == turn.sandbox_id).values(used_at=func.now())
                 )
                 tx.hint(feed.QUEUE, feed.about("stop", turn.id))
+                if name := _outcome(ended).rejected_secret:
+                    await secrets.mark_rejected(tx, secrets.Reach.of(run), name, turn.created_at)
                 if run.kind is Kind.STANDALONE_RUN and not run.definition_id:
                     await runs.purge(tx, Run.id == run.id)  # its task was deleted meanwhile
                 elif run.attempt == turn.attempt:
@@ -104,6 +107,9 @@ class Closing:
             return
         if move.to is State.QUEUED:
             changes |= self._again(run, outcome)
+            await messages.take_back(tx, run, turn.id)
+        elif await _has_mail(tx, turn, run):
+            move, changes["feedback"] = Move(State.QUEUED, "user_message_resume"), None
         else:
             changes["result_summary"] = turn.report.answer and cut(turn.report.answer, MAX_SUMMARY)
         if unsaved and move.message:
@@ -132,6 +138,13 @@ async def _move(tx: Transaction, turn: Turn, run: Run) -> Move:
         may_repeat=outcome.ending not in (Ending.CURABLE, Ending.LOST) or await _may_repeat(tx, turn, run),
     )
     return settle(outcome, circumstances)
+
+
+async def _has_mail(tx: Transaction, turn: Turn, run: Run) -> bool:
+    """Whether a message begins another turn. After a failure it waits until a person resumes the task."""
+    outcome = _outcome(turn)
+    went_well = outcome.ending in (Ending.SUCCEEDED, Ending.NOTHING_TO_DO) or outcome.reason in _ANSWERABLE
+    return went_well and run.last_message_at is not None and bool(await messages.waiting(tx, run))
 
 
 async def _may_repeat(tx: Transaction, turn: Turn, run: Run) -> bool:

@@ -8,7 +8,7 @@ from optio.db import feed, outbox
 from optio.db.database import Unavailable
 from optio.domain.errors import OptioError
 from optio.sandboxes.base import Sandboxes
-from optio.services import repeats, webhooks
+from optio.services import dependencies, repeats, webhooks
 from optio.services.admission import Admission
 from optio.services.attempts import Attempts
 from optio.services.closing import Closing
@@ -58,6 +58,7 @@ class Engine:
             self._repeat(self.attempts.send_outbox, sweep_s, feed.OUTBOX),
             self._repeat(self.closing.stop_revoked, sweep_s, feed.STOPS),
             self._repeat(self.pool.tend, sweep_s, feed.SANDBOXES),
+            self._repeat(self._advance_dependents, sweep_s, feed.DEPENDENCIES),
             self._repeat(self.attempts.reconcile, resync_s),
             self._repeat(self.alarms.send_outbox, sweep_s, outbox.SCHEDULES),
             self._repeat(self.alarms.reconcile, resync_s),
@@ -81,6 +82,9 @@ class Engine:
                     wanted_s, failures = 0, failures + 1
                     await asyncio.sleep(min(0.1 * 2 ** min(failures, 10), 5))
                 await listener.wait(every_s if wanted_s is None else min(wanted_s, every_s))
+
+    async def _advance_dependents(self) -> float | None:
+        return await dependencies.advance(self.core.db)
 
     async def _forget_old_answers(self) -> None:
         async with self.core.db.autocommit() as tx:

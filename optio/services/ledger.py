@@ -10,6 +10,7 @@ from optio.db.database import Database, Transaction
 from optio.db.tables import Run, Spend, Turn
 from optio.domain.agents import Report
 from optio.domain.usage import Usage
+from optio.services import budgets
 
 # With no known price, a million tokens count against a budget at about what the largest models cost.
 _FRESH_USD, _CACHED_USD, _OUTPUT_USD = 10, 1, 50
@@ -18,12 +19,17 @@ _ASSUMED_COST = (
     + Spend.cache_read_tokens * _CACHED_USD
     + Spend.output_tokens * _OUTPUT_USD
 ) * Decimal("0.000001")
+_COUNTED = func.coalesce(Spend.cost_usd, _ASSUMED_COST)
 
 
 async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage) -> None:
     """A repeat with the same `call_id` changes nothing."""
     spender = {"workspace_id": run.workspace_id, "repo_url": run.repo_url, "agent_type": run.agent_type}
-    row = vars(usage) | spender | {"id": call_id, "run_id": run.id, "turn_id": turn.id}
+    row = (
+        vars(usage)
+        | spender
+        | {"id": call_id, "run_id": run.id, "turn_id": turn.id, "definition_id": run.definition_id}
+    )
     # One unknown price makes the total unknown.
     cost_so_far = case((Run.input_tokens.is_(None), 0), else_=Run.cost_usd)
     totals = update(Run).where(Run.id == run.id)
@@ -34,8 +40,10 @@ async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage
         model_used=usage.model,
     )
     async with db.transaction() as tx:
-        if await tx.value(insert(Spend).on_conflict_do_nothing().returning(Spend.id), **row):
+        amount = await tx.value(insert(Spend).on_conflict_do_nothing().returning(_COUNTED), **row)
+        if amount is not None:
             await tx.execute(totals)
+            await budgets.count(tx, run, amount)
 
 
 async def charge_reported(db: Database, turn: Turn, run: Run, report: Report) -> None:
@@ -52,5 +60,5 @@ async def counted(tx: Transaction, run: Run) -> Decimal:
     """What counts against the run's budget."""
     if not has_unknown_price(run):
         return run.cost_usd or Decimal(0)
-    total = select(func.sum(func.coalesce(Spend.cost_usd, _ASSUMED_COST))).where(Spend.run_id == run.id)
+    total = select(func.sum(_COUNTED)).where(Spend.run_id == run.id)
     return await tx.value(total) or Decimal(0)

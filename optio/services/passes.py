@@ -18,7 +18,7 @@ from optio.domain.runs import Attention
 from optio.domain.turns import Outcome, held
 from optio.domain.usage import Usage
 from optio.domain.values import dollars
-from optio.services import ledger
+from optio.services import budgets, ledger
 from optio.services.secrets import Reach, Secrets, missing
 from optio.services.vault import Vault
 
@@ -30,7 +30,7 @@ _OUTAGE_PAUSE_S = 0.25
 # One statement, without the columns that may be large, because every model call waits for it.
 _OF_TURN = [column for column in Turn.__table__.c if column.key != "report"]
 _OF_RUN = [column for column in Run.__table__.c if column.key not in ("prompt", "feedback")]
-_LIVE = select(*_OF_TURN, *_OF_RUN).where(
+_LIVE = select(*_OF_TURN, *_OF_RUN, budgets.SPENT_BY_RUN).where(
     Turn.id == bindparam("id"), Run.id == Turn.run_id, turns.IS_LIVE, Turn.stopped.is_(None)
 )
 
@@ -41,6 +41,8 @@ class Pass:
     """Without its report."""
     run: Run
     """Without its prompt and feedback."""
+    spent_budget: str | None
+    """The subject of a monthly budget that has nothing left."""
 
 
 class Passes:
@@ -77,16 +79,22 @@ class Passes:
         return {name: known[name] for name in names}
 
     async def require_budget(self, holder: Pass) -> None:
-        if not (budget := holder.run.budget_usd):
-            return
-        message = f"The task has spent its budget of ${dollars(budget)}. Resume it with a larger one."
-        spent = holder.run.cost_usd or 0
-        if ledger.has_unknown_price(holder.run):
-            spent = await self._ask(lambda tx: ledger.counted(tx, holder.run))
-            message += " A model with no known price is counted at the price of the largest models."
-        if spent >= budget:
+        if message := await self._overspent(holder):
             await self.stop(holder, held(Attention.OVER_BUDGET, message))
             raise Forbidden(message)
+
+    async def _overspent(self, holder: Pass) -> str | None:
+        if holder.spent_budget:
+            return budgets.exhausted(holder.spent_budget)
+        budget, spent, remark = holder.run.budget_usd, holder.run.cost_usd or 0, ""
+        if ledger.has_unknown_price(holder.run):
+            spent = await self._ask(lambda tx: ledger.counted(tx, holder.run))
+            remark = " A model with no known price is counted at the price of the largest models."
+        if budget and spent >= budget:
+            return (
+                f"The task has spent its budget of ${dollars(budget)}. Resume it with a larger one.{remark}"
+            )
+        return None
 
     async def stop(self, holder: Pass, why: Outcome) -> None:
         await self._ask(lambda tx: turns.stop(tx, holder.turn.id, why))
@@ -101,7 +109,7 @@ class Passes:
         values = iter(row)
         turn = SimpleNamespace(**{column.key: next(values) for column in _OF_TURN})
         run = SimpleNamespace(**{column.key: next(values) for column in _OF_RUN})
-        return Pass(cast(Turn, turn), cast(Run, run))
+        return Pass(cast(Turn, turn), cast(Run, run), next(values))
 
     async def _ask(self, question: Callable[[Transaction], Awaitable[T]]) -> T:
         async def once() -> T:

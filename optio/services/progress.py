@@ -15,7 +15,7 @@ from optio.domain.access import Caller
 from optio.domain.runs import Kind, State
 from optio.domain.triggers import TriggerType
 from optio.domain.values import Instant, Money, Record
-from optio.services import plans
+from optio.services import dependencies, plans
 from optio.services.admission import global_limits
 from optio.settings import Settings
 
@@ -79,8 +79,14 @@ async def summaries(tx: Transaction, definitions: Sequence[Definition]) -> dict[
 
 
 async def pending_reason(tx: Transaction, run: Run, settings: Settings) -> str | None:
+    if run.state is State.WAITING_ON_DEPS:
+        return f"Waiting for: {', '.join(other.title for other in await dependencies.unmet(tx, run))}."
+    if run.state is State.PENDING:
+        return "It was made with autoQueue off. Retry it to start it."
     if run.state is not State.QUEUED:
         return None
+    if run.held_by:
+        return f"The key was rejected. This starts after `optio secret set {run.held_by}`."
     if run.not_before and (seconds := (run.not_before - datetime.now(UTC)).total_seconds()) > 0:
         return f"Retry {run.retry_count} of {run.max_retries} starts in {seconds:.0f} s."
     if await turns.live_of(tx, run.id):

@@ -51,7 +51,7 @@ class Filters(Record):
             *_given(cast(Run.agent_type, Text).__eq__, self.agent_type),
             *_given(Run.cost_usd.__ge__, self.cost_min),
             *_given(Run.cost_usd.__le__, self.cost_max),
-            *([] if self.task_type in (None, "coding") else [false()]),
+            *_given(cast(Run.task_type, Text).__eq__, self.task_type),
         ]
 
     def on_definitions(self) -> Conditions:

@@ -2,16 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from uuid import UUID
 
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import feed
-from optio.db.database import Transaction
+from optio.db.database import Lock, Transaction
 from optio.db.tables import Run, Secret
 from optio.domain.access import Caller
 from optio.domain.errors import Incurable
+from optio.domain.runs import State
 from optio.domain.secrets import GLOBAL, USER
 from optio.services.vault import Vault
 
@@ -43,6 +45,20 @@ async def resolve(tx: Transaction, reach: Reach, names: Collection[str]) -> dict
     return {row.name: row for row in sorted(rows, key=lambda row: holders.index(row.holder))}
 
 
+async def mark_rejected(tx: Transaction, reach: Reach, name: str, read_at: datetime) -> None:
+    """Unless it has been changed since it was read."""
+    if (secret := (await resolve(tx, reach, [name])).get(name)) and secret.updated_at < read_at:
+        await tx.execute(update(Secret).where(Secret.id == secret.id).values(is_rejected=True))
+
+
+async def release_held(tx: Transaction, workspace_id: UUID) -> None:
+    """Have admission look again at the runs that wait for a secret."""
+    await tx.lock(Lock.ADMISSION)
+    held = (Run.workspace_id == workspace_id) & (Run.state == State.QUEUED) & Run.held_by.is_not(None)
+    await tx.execute(update(Run).where(held).values(held_by=None))
+    tx.hint(feed.QUEUE, feed.SANDBOXES)
+
+
 def missing(name: str) -> Incurable:
     return Incurable(f"The secret {name} is not set. Store it with `optio secret set {name}`, then retry.")
 
@@ -60,14 +76,15 @@ class Secrets:
             .values(user_id=caller.user_id if scope == USER else None)
             .on_conflict_do_update(
                 index_elements=["workspace_id", "name", "holder"],
-                set_={"sealed": sealed, "updated_at": func.clock_timestamp()},
+                set_={"sealed": sealed, "is_rejected": False, "updated_at": func.clock_timestamp()},
             )
         )
-        tx.hint(feed.QUEUE)
+        await release_held(tx, caller.workspace_id)
 
     async def remove(self, tx: Transaction, caller: Caller, name: str, scope: str) -> None:
         held = (Secret.workspace_id == caller.workspace_id) & (Secret.holder == _holder(caller, scope))
         await tx.execute(delete(Secret).where(held, Secret.name == name))
+        await release_held(tx, caller.workspace_id)
 
     async def listing(self, tx: Transaction, caller: Caller, scope: str | None) -> list[Secret]:
         visible = select(Secret).where(

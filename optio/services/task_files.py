@@ -97,7 +97,8 @@ class Applying:
     async def _task(self, path: Path, entry: Json) -> None:
         tx, caller, fields = self._tx, self._caller, canonical(entry)
         has_repo = "repoUrl" in fields or "repoUrls" in fields
-        fields.setdefault("type", DefinitionType.BLUEPRINT if has_repo else DefinitionType.STANDALONE)
+        inferred = DefinitionType.BLUEPRINT if has_repo else DefinitionType.STANDALONE
+        fields["type"] = str(fields.get("type", inferred)).strip().lower()
         if fields["type"] not in list(DefinitionType):
             raise InvalidAt((*path, "type"), f"must be {' or '.join(DefinitionType)}")
         record = SETTINGS_OF[fields["type"]]

@@ -1,8 +1,9 @@
 """What people do to tasks."""
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import replace
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID, uuid4
 
 from pydantic import AliasChoices, Field
@@ -18,11 +19,11 @@ from optio.domain.errors import Conflict, WrongState
 from optio.domain.prompts import CARRY_ON
 from optio.domain.pull_loop import Memory, after_a_person, task_branch
 from optio.domain.repos import RepoSettings, TaskOptions
-from optio.domain.runs import FORCE_REDO, RESUMABLE, RETRYABLE, Kind, Move, State
+from optio.domain.runs import FORCE_REDO, RESUMABLE, RETRYABLE, Kind, Move, State, TaskType
 from optio.domain.text import first_line
 from optio.domain.turns import STOPPED
 from optio.domain.values import Branch, Budget, ModelName, Name, Priority, Prompt, RepoUrl, Retries, dollars
-from optio.services import ledger, repos
+from optio.services import dependencies, ledger, repos
 
 _SUBMITTED = Move(State.QUEUED, "task_submitted")
 
@@ -43,6 +44,10 @@ class NewRepoTask(TaskOptions):
     metadata: dict[str, Any] | None = None
     ticket_source: Name | None = None
     ticket_external_id: Name | None = None
+    depends_on: Annotated[list[UUID], Field(max_length=100)] = Field(default_factory=list)
+    """It waits until each of these has a pull request, or has completed."""
+    depends_on_task_id: UUID | None = None
+    """One more."""
 
 
 async def submit(
@@ -50,7 +55,7 @@ async def submit(
     workspace_id: UUID,
     user_id: UUID | None,
     new: NewRepoTask,
-    move: Move = _SUBMITTED,
+    move: Move | None = _SUBMITTED,
     **origin: Any,
 ) -> Run:
     repo = await repos.find(tx, workspace_id, new.repo_url)
@@ -59,9 +64,9 @@ async def submit(
     agent_type = new.agent_type or settings.default_agent_type
     require_command(agent_type, new.command or settings.command)
     run_id = uuid4()
-    return await runs.create(
+    run = await runs.create(
         tx,
-        move,
+        None,
         id=run_id,
         workspace_id=workspace_id,
         created_by=user_id,
@@ -83,6 +88,14 @@ async def submit(
         ticket_external_id=new.ticket_external_id,
         **origin,
     )
+    if others := {*new.depends_on, *filter(None, [new.depends_on_task_id])}:
+        await dependencies.link(tx, run, others, until_completed=run.task_type is TaskType.STEP)
+        move = move and await _once_free(tx, run, move)
+    return await runs.transition(tx, run, move, user_id=user_id) if move else run
+
+
+async def _once_free(tx: Transaction, run: Run, queueing: Move) -> Move:
+    return replace(queueing, to=State.WAITING_ON_DEPS) if await dependencies.unmet(tx, run) else queueing
 
 
 async def cancel(tx: Transaction, run: Run, user_id: UUID | None, trigger: str = "user_cancel") -> Run:
@@ -103,22 +116,29 @@ async def resume(
 ) -> Run:
     """The same conversation, with the work as it was left."""
     _require(run, RESUMABLE, "resumed")
+    prompt = prompt or f"{CARRY_ON}\n\nThe task stopped for this reason: {run.error_message}"
+    return await continue_with(tx, run, user_id, "user_resume", prompt, budget_usd)
+
+
+async def continue_with(
+    tx: Transaction,
+    run: Run,
+    user_id: UUID,
+    trigger: str,
+    feedback: str | None,
+    budget_usd: Decimal | None = None,
+) -> Run:
     budget_usd = budget_usd or run.budget_usd
     if budget_usd and (spent := await ledger.counted(tx, run)) >= budget_usd:
         raise Conflict(f"The task has spent ${dollars(spent)}. Resume it with a budgetUsd above that.")
-    if not prompt:
-        prompt = f"{CARRY_ON}\n\nThe task stopped for this reason: {run.error_message}"
-    move = Move(State.QUEUED, "user_resume")
-    return await runs.transition(
-        tx,
-        run,
-        move,
-        user_id=user_id,
-        feedback=prompt,
-        pr_memory=_loop_restarted(run),
-        budget_usd=budget_usd,
-        mishaps=0,
-    )
+    move = await _once_free(tx, run, Move(State.QUEUED, trigger))
+    changes = {
+        "feedback": feedback,
+        "pr_memory": _loop_restarted(run),
+        "budget_usd": budget_usd,
+        "mishaps": 0,
+    }
+    return await runs.transition(tx, run, move, user_id=user_id, **changes)
 
 
 async def force_redo(tx: Transaction, run: Run, user_id: UUID) -> Run:
@@ -142,6 +162,7 @@ async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | No
         "feedback": None,
         "pr_memory": _loop_restarted(run),
     }
+    move = await _once_free(tx, run, move)
     return await runs.transition(tx, run, move, user_id=user_id, **fresh | changes)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from uuid import UUID
 
 from temporalio.api.enums.v1 import IndexedValueType
@@ -11,8 +12,8 @@ from temporalio.common import (
     SearchAttributeKey,
     SearchAttributePair,
     TypedSearchAttributes,
-    WorkflowIDConflictPolicy,
 )
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from optio.domain.errors import CannotStart, Curable
@@ -51,19 +52,23 @@ class Temporal:
             ) from None
 
     async def ensure(self, attempt: Attempt, label: Label, *, wake: bool) -> None:
-        """Start the attempt's workflow unless it is running."""
+        """Start the attempt's workflow. If it is running, wake it or leave it be."""
         try:
-            await self.client.start_workflow(
+            start = partial(
+                self.client.start_workflow,
                 WORKFLOW_OF[label.kind],
                 attempt,
                 id=attempt.workflow_id,
                 task_queue=self.task_queue,
-                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-                start_signal=LOOK_AGAIN if wake else None,
                 static_summary=f"{label.agent_type} on {label.subject}, attempt {attempt.number}",
                 search_attributes=await self._search_attributes(attempt, label),
                 rpc_timeout=RPC_TIMEOUT,
             )
+            try:
+                await start(request_eager_start=True)  # which Temporal does not allow with a signal
+            except WorkflowAlreadyStartedError:
+                if wake:
+                    await start(start_signal=LOOK_AGAIN)
         except RPCError as error:
             self._searchable = None  # a Temporal that lost its store has lost the attributes too
             raise Curable(f"Temporal did not take a workflow: {error}") from error

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
-from optio.domain.triggers import CONFIG_OF, ScheduleConfig, Tick, WebhookConfig, due_tick, schedule_params
+from optio.domain.triggers import AnyTrigger, ScheduleConfig, Tick, WebhookConfig, due_tick, schedule_params
 from tests.domain import quick, utc
 
 
@@ -47,7 +47,7 @@ def test_a_webhooks_secret_is_read_but_never_written():
 )
 def test_a_bad_config_is_refused_by_name(kind, config, named):
     with pytest.raises(ValidationError, match=named):
-        CONFIG_OF[kind].model_validate(config)
+        TypeAdapter(AnyTrigger).validate_python({"type": kind, "config": config})
 
 
 TICKS = {

@@ -18,6 +18,7 @@ OPTIONS = [
     # Without these two, each activity waits 100 ms.
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=2000",
     "--dynamic-config-value=system.enableActivityEagerExecution=true",
+    '--dynamic-config-value=history.timerProcessorMaxTimeShift="20ms"',  # or a timer may be a second late
 ]
 
 

@@ -63,6 +63,7 @@ def upgrade() -> None:
         sa.Column("run_id", sa.Uuid(), nullable=False),
         sa.Column("turn_id", sa.Uuid(), nullable=False),
         sa.Column("repo_url", sa.Text(), nullable=True),
+        sa.Column("definition_id", sa.Uuid(), nullable=True),
         sa.Column("agent_type", sa.String(40), nullable=False),
         sa.Column("model", sa.Text(), nullable=False),
         sa.Column("input_tokens", sa.BigInteger(), nullable=False),
@@ -194,6 +195,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("user_id", "workspace_id"),
     )
     op.create_table(
+        "monthly_budgets",
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("monthly_usd", sa.Numeric(), nullable=True),
+        sa.Column("month", sa.Date(), nullable=False),
+        sa.Column("spent_usd", sa.Numeric(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "subject"),
+    )
+    op.create_table(
         "prompt_templates",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("workspace_id", sa.Uuid(), nullable=False),
@@ -254,6 +268,7 @@ def upgrade() -> None:
         sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("user_id", sa.Uuid(), nullable=True),
         sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.Column("is_rejected", sa.Boolean(), nullable=False),
         sa.Column(
             "created_at",
             sa.DateTime(timezone=True),
@@ -288,6 +303,10 @@ def upgrade() -> None:
         sa.Column("definition_id", sa.Uuid(), nullable=True),
         sa.Column("trigger_id", sa.Uuid(), nullable=True),
         sa.Column("params", JSONB(), nullable=True),
+        sa.Column("parent_task_id", sa.Uuid(), nullable=True),
+        sa.Column("task_type", sa.String(40), nullable=False),
+        sa.Column("subtask_order", sa.Integer(), nullable=False),
+        sa.Column("blocks_parent", sa.Boolean(), nullable=False),
         sa.Column("state", sa.String(40), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("retry_count", sa.Integer(), nullable=False),
@@ -329,10 +348,16 @@ def upgrade() -> None:
             nullable=False,
         ),
         sa.Column("not_before", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("held_by", sa.Text(), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("last_activity_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("last_message_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("completed_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["definition_id"], ["definitions.id"], ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(
+            ["parent_task_id"],
+            ["runs.id"],
+        ),
         sa.ForeignKeyConstraint(
             ["workspace_id"],
             ["workspaces.id"],
@@ -344,6 +369,13 @@ def upgrade() -> None:
         "runs",
         ["definition_id", "created_at", "id"],
         unique=False,
+    )
+    op.create_index(
+        "runs_by_parent",
+        "runs",
+        ["parent_task_id"],
+        unique=False,
+        postgresql_where=sa.text("parent_task_id IS NOT NULL"),
     )
     op.create_index(
         op.f("runs_by_workspace_id_kind_created_at_id"),
@@ -363,6 +395,13 @@ def upgrade() -> None:
         ["not_before"],
         unique=False,
         postgresql_where=sa.text("not_before IS NOT NULL"),
+    )
+    op.create_index(
+        "runs_on_hold",
+        "runs",
+        ["state"],
+        unique=False,
+        postgresql_where=sa.text("state IN ('waiting_on_deps', 'needs_attention')"),
     )
     op.create_index(
         "runs_queued",
@@ -443,6 +482,18 @@ def upgrade() -> None:
     )
     op.create_index(op.f("dedupe_keys_by_expires_at"), "dedupe_keys", ["expires_at"], unique=False)
     op.create_table(
+        "dependencies",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("run_id", sa.Uuid(), nullable=False),
+        sa.Column("depends_on_id", sa.Uuid(), nullable=False),
+        sa.Column("until_completed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["depends_on_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("run_id", "depends_on_id"),
+    )
+    op.create_index(op.f("dependencies_by_depends_on_id"), "dependencies", ["depends_on_id"], unique=False)
+    op.create_table(
         "events",
         sa.Column("seq", sa.BigInteger(), sa.Identity(always=False), nullable=False),
         sa.Column("id", sa.Uuid(), nullable=False),
@@ -467,6 +518,25 @@ def upgrade() -> None:
     )
     op.create_index(op.f("events_by_run_id_seq"), "events", ["run_id", "seq"], unique=False)
     op.create_index(op.f("events_by_workspace_id_txid"), "events", ["workspace_id", "txid"], unique=False)
+    op.create_table(
+        "messages",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("run_id", sa.Uuid(), nullable=False),
+        sa.Column("user_id", sa.Uuid(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.Column("mode", sa.Text(), nullable=False),
+        sa.Column("turn_id", sa.Uuid(), nullable=True),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column("delivered_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("messages_by_run_id"), "messages", ["run_id"], unique=False)
     op.create_table(
         "saved_work",
         sa.Column("run_id", sa.Uuid(), nullable=False),

@@ -1,0 +1,27 @@
+"""Monthly budgets."""
+
+from optio.api.requests import Admin, Services, Viewer, router
+from optio.domain.values import Record
+from optio.services import budgets
+from optio.services.budgets import Standing
+
+routes = router("/api/budgets", "Budgets")
+
+
+class Budgets(Record):
+    budgets: list[Standing]
+
+
+@routes.get("")
+async def listing(core: Services, caller: Viewer) -> Budgets:
+    """This month's limits and spending."""
+    async with core.db.autocommit() as tx:
+        return Budgets(budgets=await budgets.listing(tx, caller))
+
+
+@routes.put("")
+async def set_limit(core: Services, caller: Admin, limit: budgets.Limit) -> Budgets:
+    """It applies from the next model call, and counts what was spent this month before it was set."""
+    async with core.db.autocommit() as tx:
+        await budgets.set_limit(tx, caller, limit)
+    return await listing(core, caller)
