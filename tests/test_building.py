@@ -9,6 +9,8 @@ import pytest
 from optio.domain.addresses import parse_repo
 from optio.domain.building import Build, detect
 from optio.domain.submodules import same_host_submodule
+from optio.server.embedded import gitea as embedded_gitea
+from tests.support.hosts import real_gitea
 from tests.support.server import processes_with, running
 from tests.support.waiting import until
 
@@ -90,9 +92,9 @@ def test_set_up_carries_on_through_a_restart(tmp_path):
 
 def test_extra_packages_are_on_the_path_and_an_unknown_one_is_named(optio):
     known = optio.run(optio.define("bash -lc 'git-lfs version'", extraPackages="Git-LFS=3, "))
-    unknown = optio.run(optio.define("true", extraPackages=["git-lfs=999"]))
+    unknown = optio.run(optio.define("true", extraPackages=["git-lfs=3", "gitt-lfs"]))
     assert optio.wait_for(known, "completed", timeout=170)["resultSummary"].startswith("git-lfs/3")
-    assert "git-lfs" in optio.wait_for(unknown, "failed", timeout=170)["errorMessage"]
+    assert "gitt-lfs" in optio.wait_for(unknown, "failed", timeout=170)["errorMessage"]
     refusal = optio.post("/api/repos", {"repoUrl": "a/b", "extraPackages": "other::jq"}, status=400)
     assert "other::jq" in str(refusal)
 
@@ -166,6 +168,15 @@ def test_the_base_branchs_submodules_are_checked_out_and_no_other_repo_is_reache
     assert "may reach only its own repo" in logs[-1]
 
 
+@pytest.fixture
+def gitea(tmp_path, monkeypatch):
+    """With its LFS server on."""
+    config = embedded_gitea.CONFIG.replace("[server]\n", "[server]\nLFS_START_SERVER = true\n")
+    monkeypatch.setattr(embedded_gitea, "CONFIG", config)
+    with real_gitea(tmp_path) as host:
+        yield host
+
+
 def test_lfs_files_are_kept_between_turns_uploaded_and_downloaded(optio, gitea):
     repo = optio.add_repo(gitea, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
     content = "".join(f"{number}\n" for number in range(1, 300_001)).encode()
@@ -200,6 +211,18 @@ PROJECTS = {
         {"requirements.txt": "pytest\nsix\n", "test_a.py": "import six\ndef test_a(): assert six.PY3\n"},
         "uv venv env\nsource env/bin/activate\nuv pip install -r requirements.txt",
         "python -B -m pytest -q",
+        "1 passed",
+    ),
+    "go": (
+        {"go.mod": "module a\n", "a_test.go": 'package a\nimport "testing"\nfunc TestA(*testing.T) {}\n'},
+        "go version",
+        "go test -v",
+        "--- PASS: TestA",
+    ),
+    "rust": (
+        {"Cargo.toml": '[package]\nname = "a"\nedition = "2021"\n', "src/lib.rs": "#[test]\nfn a() {}\n"},
+        "cargo fetch",
+        'cargo test --target-dir "$TMPDIR"',
         "1 passed",
     ),
 }

@@ -19,10 +19,12 @@ from sqlalchemy import (
     update,
 )
 
+from optio.agent_types import AGENT_TYPES
 from optio.db import feed
 from optio.db.database import Database, Lock, Transaction
 from optio.db.tables import Definition, Sandbox, Turn
 from optio.db.turns import IS_LIVE
+from optio.domain.agents import AgentName
 from optio.domain.definitions import Standalone
 from optio.domain.errors import Curable, Incurable
 from optio.sandboxes.base import Runner, RunnerUnreachable, Sandboxes, SandboxLost
@@ -51,6 +53,10 @@ class Pool:
             else_=timedelta(milliseconds=settings.repo_pod_idle_ms),
         )
         self._pause_s = settings.health_check_interval / 1000
+        # Each pod needs a copy of its own. Local sandboxes share one, fetched when it is first used.
+        self._spares_cli = (
+            AGENT_TYPES[AgentName.CLAUDE_CODE].program if settings.runtime == "kubernetes" else None
+        )
         self._warming: dict[UUID, asyncio.Task[None]] = {}
 
     async def open(self, sandbox_id: UUID) -> Runner:
@@ -94,14 +100,16 @@ class Pool:
             await tx.lock(Lock.ADMISSION)
             wanted = await _warm_pools(tx)
             spare = await tx.first(select(Sandbox).where(placement.IS_SPARE))
-            wanted.append((spare or await tx.one(insert(Sandbox).returning(Sandbox))).id)
+            wanted.append(spare_id := (spare or await tx.one(insert(Sandbox).returning(Sandbox))).id)
         for sandbox_id in set(wanted) - self._warming.keys():
-            self._warming[sandbox_id] = asyncio.create_task(self._warm(sandbox_id))
+            self._warming[sandbox_id] = asyncio.create_task(self._warm(sandbox_id, sandbox_id == spare_id))
         await self._remove(Sandbox.id.not_in(wanted) & (Sandbox.used_at < func.now() - self._idle))
 
-    async def _warm(self, sandbox_id: UUID) -> None:
+    async def _warm(self, sandbox_id: UUID, is_spare: bool) -> None:
         try:
             await self._open(sandbox_id)
+            if is_spare and self._spares_cli:
+                await self.sandboxes.locate(sandbox_id, self._spares_cli)
         except SandboxLost:
             await self._mark(sandbox_id, retired=True)
         except (Curable, Incurable) as error:

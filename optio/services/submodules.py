@@ -12,8 +12,8 @@ from optio.services.hosts import Remote
 
 @dataclass
 class Submodules:
-    served: dict[str, str] = field(default_factory=dict)
-    """From a URL as .gitmodules has it, to the repo's full name."""
+    served: set[tuple[str, str]] = field(default_factory=set)
+    """Each URL as a .gitmodules has it, with its repo's full name."""
     refusals: list[str] = field(default_factory=list)
 
 
@@ -32,7 +32,7 @@ async def find(remote: Remote, commit: str, fresh_since: datetime) -> Submodules
             except Incurable as refusal:  # many a repo builds without a private submodule
                 found.refusals.append(str(refusal))
                 continue
-            found.served[url] = address.full_name
+            found.served.add((url, address.full_name))
             if (address.url, pinned) not in seen:
                 seen.add((address.url, pinned))
                 await visit(address, child, pinned)

@@ -59,16 +59,18 @@ class Worktrees:
         found = await submodules.find(remote, base, fresh_since=desk.turn.created_at)
         for refusal in found.refusals:
             await follower.note(f"A submodule is left out. {refusal}")
-        recipe = desk.turn.recipe.model_copy(update={"submodules": sorted(set(found.served.values()))})
+        recipe = desk.turn.recipe.model_copy(
+            update={"submodules": sorted({name for _, name in found.served})}
+        )
         async with self._db.autocommit() as tx:
             await turns.amend(tx, desk.turn.id, recipe=recipe)
         rewrites = "".join(
             f'[url "{desk.runner.gateway_url}/git/{name}.git"]\ninsteadOf = {json.dumps(url)}\n'
-            for url, name in found.served.items()
+            for url, name in found.served
             if not is_relative(url)
         )
         await desk.runner.write_file(f"{desk.home}/.config/git/config", rewrites.encode())
-        return list(found.served)
+        return [url for url, _ in found.served]
 
     async def setting(self, desk: Desk) -> Setting:
         async with self._db.autocommit() as tx:
