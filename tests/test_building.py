@@ -1,5 +1,6 @@
 """Sandboxes that can build a repo: set-up, toolchains, submodules and LFS."""
 
+import fcntl
 import hashlib
 import re
 from uuid import uuid4
@@ -9,7 +10,9 @@ import pytest
 from optio.domain.addresses import parse_repo
 from optio.domain.building import Build, detect
 from optio.domain.submodules import same_host_submodule
+from optio.programs import Programs
 from optio.server.embedded import gitea as embedded_gitea
+from optio.settings import Settings
 from tests.support.hosts import real_gitea
 from tests.support.server import processes_with, running
 from tests.support.waiting import until
@@ -74,6 +77,21 @@ def test_a_cancel_stops_set_up(optio, github):
     optio.post(f"/api/tasks/{task_id}/cancel")
     until(lambda: not processes_with(marker))
     assert optio.logs(task_id) == ["$ setupCommands", "begun"]
+
+
+def test_a_download_is_announced_and_does_not_hold_a_cancelled_runs_slot(optio):
+    package = f"git-lfs=0.{uuid4().int % 10**9}"  # there is none, so nothing is left in the cache
+    digest = hashlib.sha256(package.encode()).hexdigest()[:12]
+    definition = optio.define("true", extraPackages=package, maxConcurrent=1)
+    lock = Programs(Settings()).conda_dir / f"{digest}.lock"
+    with lock.open("w") as another_download:
+        fcntl.flock(another_download, fcntl.LOCK_EX)
+        first = optio.run(definition)
+        optio.wait_for_log(first, f"Waiting for a download: {package}")
+        lock.unlink()
+        optio.patch(f"/api/tasks/{definition}", {"extraPackages": None})
+        optio.post(f"/api/tasks/{first}/cancel")
+        optio.wait_for(optio.run(definition), "completed")
 
 
 def test_set_up_carries_on_through_a_restart(tmp_path):

@@ -24,6 +24,7 @@ MAX_TOOL_TEXT = 300
 MAX_DETAIL = 10_000
 _ACTIVITY_PRECISION_S = 1
 _WORTH_TELLING_S = 1
+_downloads: set[asyncio.Task[str]] = set()  # the event loop keeps only weak references
 
 
 class Overtaken(Curable):
@@ -47,15 +48,16 @@ class Follower:
             await self._store(self._stored_to)
 
     async def download(self, what: str, fetching: Coroutine[None, None, str]) -> str:
-        """Wait for it, and say so if that takes a while."""
-        fetch = asyncio.create_task(fetching)
-        try:
-            await asyncio.wait([fetch], timeout=_WORTH_TELLING_S)
-            if not fetch.done():
-                await self.note(f"Waiting for a download: {what}")
-            return await fetch
-        finally:
-            fetch.cancel()
+        """Wait for it, and say so if that takes a while. It outlasts a stop, as others may share it."""
+        _downloads.add(fetch := asyncio.create_task(fetching))
+        fetch.add_done_callback(_downloads.discard)
+        while not (await asyncio.wait([fetch], timeout=_WORTH_TELLING_S))[0]:
+            async with self._db.autocommit() as tx:
+                turn = await turns.find(tx, self._desk.turn.id)
+            if not turn or (turn.stopped and not turn.started_at):
+                raise TurnStopped
+            await self.note(f"Waiting for a download: {what}")
+        return fetch.result()
 
     async def follow(self, step: str, read: Callable[[str, Report], Iterable[LogEntry]]) -> Exit:
         lines, start = Lines(self._stored_to), self.report.steps.setdefault(step, self._stored_to)
