@@ -17,12 +17,8 @@ UNSUPPORTED: dict[str, Any] = {
     "dockerInDocker": False,
     "secretProxy": False,
     "customDockerfile": None,
-    "reviewEnabled": False,
-    "planningModeEnabled": False,
     "networkPolicy": "unrestricted",
     "opencodeBaseUrl": None,
-    "dependsOn": None,
-    "dependsOnTaskId": None,
 }
 """Settings that clients of the original Optio send and we do not act on, each with its value when off."""
 
