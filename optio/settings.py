@@ -134,6 +134,8 @@ class Settings(BaseSettings):
     """The wait before the first automatic retry. It doubles with each."""
     stall_threshold_ms: Milliseconds = 300_000
     """Silence after which a running task is shown as stalled."""
+    stall_limit_ms: Milliseconds = 1_800_000
+    """Silence after which an agent is stopped."""
     stop_grace_ms: Milliseconds = 5_000
     """How long a stopped agent has between SIGTERM and SIGKILL."""
     pod_schedule_timeout_ms: Milliseconds = 60_000

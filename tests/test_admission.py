@@ -10,7 +10,12 @@ BLOCK = "echo working; sleep 600"
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model):
-    with running(tmp_path_factory.mktemp("small"), OPTIO_MAX_CONCURRENT="3", **model.settings) as server:
+    with running(
+        tmp_path_factory.mktemp("small"),
+        OPTIO_MAX_CONCURRENT="3",
+        OPTIO_STALL_LIMIT_MS="1000",
+        **model.settings,
+    ) as server:
         yield server
 
 
@@ -51,3 +56,9 @@ def test_raising_a_limit_admits_at_once_into_a_second_sandbox(optio, github):
     until(lambda: states(optio, [first, second]) == ["running", "queued"])
     optio.patch(f"/api/repos/{repo.id}", {"maxPodInstances": 2})
     assert optio.wait_for(second, "running", timeout=20)["containerId"] != optio.task(first)["containerId"]
+
+
+def test_a_silent_agent_is_stopped_at_the_limit_and_gives_up_its_slot(optio):
+    job = optio.define(BLOCK, stallThresholdMs=300, maxConcurrent=1)
+    for run_id in (optio.run(job), optio.run(job)):
+        assert "silence" in optio.wait_for(run_id, "failed")["errorMessage"]

@@ -11,9 +11,7 @@ from optio.domain.addresses import parse_repo
 from optio.domain.building import Build, detect
 from optio.domain.submodules import same_host_submodule
 from optio.programs import Programs
-from optio.server.embedded import gitea as embedded_gitea
 from optio.settings import Settings
-from tests.support.hosts import real_gitea
 from tests.support.server import processes_with, running
 from tests.support.waiting import until
 
@@ -184,15 +182,6 @@ def test_the_base_branchs_submodules_are_checked_out_and_no_other_repo_is_reache
     logs = optio.logs(task["id"])
     assert logs[-4:-1] == ["The submodule far is not checked out.", "found", "no push"]
     assert "may reach only its own repo" in logs[-1]
-
-
-@pytest.fixture
-def gitea(tmp_path, monkeypatch):
-    """With its LFS server on."""
-    config = embedded_gitea.CONFIG.replace("[server]\n", "[server]\nLFS_START_SERVER = true\n")
-    monkeypatch.setattr(embedded_gitea, "CONFIG", config)
-    with real_gitea(tmp_path) as host:
-        yield host
 
 
 def test_lfs_files_are_kept_between_turns_uploaded_and_downloaded(optio, gitea):

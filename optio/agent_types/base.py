@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, ClassVar
+from uuid import UUID
 
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
 from optio.domain.turns import SUCCEEDED, Ending, Outcome, curable, incurable
@@ -58,6 +59,13 @@ class AgentType(ABC):
     program: ClassVar[NpmProgram | None] = None
     conversation_paths: ClassVar[Sequence[str]] = ()
     """What it keeps under its home, and needs in order to continue a conversation. Globs are allowed."""
+
+    takes_messages: ClassVar[bool] = False
+    """Whether it reads more from stdin while at work. It then runs until its stdin is closed."""
+
+    def as_input(self, text: str, message_id: UUID | None = None) -> str:
+        """The prompt, or a later message, as the CLI reads it."""
+        return text
 
     def may_call(self, recipe: Recipe, provider: Provider) -> bool:
         return True

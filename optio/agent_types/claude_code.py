@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
+from uuid import UUID, uuid4
 
 from optio.agent_types import mcp
 from optio.agent_types.base import Briefing, Credential, JsonLinesAgent, Launch, flags
@@ -13,6 +15,7 @@ from optio.domain.secrets import CLAUDE_TOKEN, rejected
 from optio.domain.usage import Usage
 from optio.programs import NpmProgram
 
+_MOST_HEARD = 100
 _SHA512 = """
     linux-x64    hJzq7K+oWwLZAe6VlpCAvk2WE3ZQKybzSveBE3a+9VD5ICQHkoc+J5wu1aiabJuTafMImHES9i9CQYI6LfF1KA==
     linux-arm64  Ygp6cwBQruDgABJMGuNqU9vzBke06TY2XnS6TWr+7LgQfiKSBwqrrTFmKCICdVQRZIw1+Z8OToxAMqvUq+caEg==
@@ -28,6 +31,11 @@ class ClaudeCode(JsonLinesAgent):
     )
     conversation_paths = (".claude/projects",)
     forgotten = "No conversation found with session ID"
+    takes_messages = True
+
+    def as_input(self, text: str, message_id: UUID | None = None) -> str:
+        message = {"role": "user", "content": [{"type": "text", "text": text}]}
+        return json.dumps({"type": "user", "message": message, "uuid": str(message_id or uuid4())}) + "\n"
 
     def provider(self, recipe: Recipe) -> Provider:
         return Provider.ANTHROPIC
@@ -49,6 +57,7 @@ class ClaudeCode(JsonLinesAgent):
             "--resume": briefing.conversation,
         }
         argv = [briefing.program, "--print", "--output-format", "stream-json", "--verbose"]
+        argv += ["--input-format", "stream-json", "--replay-user-messages"]
         argv += ["--dangerously-skip-permissions", "--strict-mcp-config", *flags(options)]
         env = {
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -67,6 +76,9 @@ class ClaudeCode(JsonLinesAgent):
 
     def read_event(self, event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
         match event:
+            case {"type": "user", "isReplay": True, "uuid": str(message_id)}:
+                with suppress(ValueError):
+                    report.heard = [*report.heard[-_MOST_HEARD:], UUID(message_id)]
             case {"type": "assistant" | "user" as role, "message": {"content": list(blocks)}}:
                 yield from _read_blocks(role, blocks, report)
             case {"type": "system", "subtype": "init", "session_id": str(conversation)}:
@@ -101,7 +113,7 @@ def _read_result(event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
     if event.get("is_error") is False:
         report.succeeded, report.answer = True, text_of(event.get("result"))
     else:
-        errors = event.get("errors")
+        report.succeeded, errors = False, event.get("errors")
         listed = "; ".join(map(str, errors)) if isinstance(errors, list) else ""
         message = text_of(event.get("result")) or listed or str(event.get("subtype"))
         report.answer, report.at_turn_limit = None, event.get("subtype") == "error_max_turns"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
 from pydantic import Field
 
@@ -131,6 +132,8 @@ class Report(Record):
     """Why the turn must be stopped now, as one that another try cannot cure."""
     at_turn_limit: bool = False
     used_tools: bool = False
+    heard: list[UUID] = Field(default_factory=list)
+    """The messages that it has taken in while at work."""
     usage: list[Usage] = Field(default_factory=list)
     """The CLI's own figures for this turn. They count only when its calls did not pass the gateway."""
     steps: dict[str, int] = Field(default_factory=dict)

@@ -33,6 +33,8 @@ class RepoSettings(Equipment):
     allow_ci_changes: bool = False
     """Let agents push changes to CI configuration. Those are still never merged automatically."""
 
+    ticket_label: Name | None = None
+    """An issue that gets this label becomes a task."""
     default_agent_type: AgentChoice = AgentName.CLAUDE_CODE
     prompt_template_override: Template | None = None
     max_turns_coding: MaxTurns | None = None

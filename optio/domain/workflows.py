@@ -16,6 +16,7 @@ LOOK_AGAIN = "look_again"
 
 class Activity(StrEnum):
     READ_STAGE = "read_stage"
+    START_AGENT = "start_agent"
     RUN_AGENT = "run_agent"
     PUSH_WORK = "push_work"
     OPEN_PULL = "open_pull"

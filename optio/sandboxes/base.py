@@ -36,6 +36,8 @@ class Job:
     stdin: str = ""
     files: Mapping[str, str] = field(default_factory=dict)
     """Path to text. Written, with their folders, just before the job starts."""
+    listens: bool = False
+    """Its stdin stays open for `Runner.tell`."""
     merge_stderr: bool = True
     """Otherwise only the end of stderr is kept, in `Exit.stderr`."""
     lock: str | None = None
@@ -93,6 +95,9 @@ class Runner(Protocol):
 
         None if the step was never started, or its turn was removed.
         """
+
+    async def tell(self, turn: UUID, step: str, key: str, text: str) -> None:
+        """Add to a listening job's stdin, once for each key. No text closes it, and then more is dropped."""
 
     async def stop(self, turn: UUID) -> None:
         """Return once every process of the turn is gone. A turn may be stopped before it starts."""

@@ -93,6 +93,9 @@ class Connection:
         reply, data = await self._call("read", turn=str(turn), step=step, offset=offset)
         return Output(data, reply.exit) if reply.found else None
 
+    async def tell(self, turn: UUID, step: str, key: str, text: str) -> None:
+        await self._call("tell", text.encode(errors="replace"), turn=str(turn), step=step, key=key)
+
     async def stop(self, turn: UUID) -> None:
         await self._call("stop", turn=str(turn))
 

@@ -10,7 +10,7 @@ from optio.db import feed, queue, runs
 from optio.db.database import Database, Lock, Transaction
 from optio.db.tables import Run, Turn
 from optio.domain.agents import Recipe
-from optio.domain.runs import Kind, Move, State
+from optio.domain.runs import Kind, Move, State, TaskType
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
 from optio.services import definitions, messages, placement, plans, secrets
 from optio.services.secrets import Reach
@@ -50,7 +50,10 @@ async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
         await runs.amend(tx, run, held_by=key_name)
         tx.hint(feed.QUEUE)
         return
-    sandbox_id = await placement.reserve(tx, run.lane, await plans.shape(tx, plan, Reach.of(run)), plan)
+    shape = await plans.shape(tx, plan, Reach.of(run))
+    if run.task_type is TaskType.REVIEW:
+        shape += " review"  # beside its author, either could tamper with the other
+    sandbox_id = await placement.reserve(tx, run.lane, shape, plan)
     turn = {
         "run_id": run.id,
         "attempt": run.attempt,

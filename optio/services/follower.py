@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from datetime import UTC, datetime
 
 from sqlalchemy import func
 
@@ -11,6 +12,7 @@ from optio.db.database import Database
 from optio.domain.agents import LogEntry, LogType, Report
 from optio.domain.errors import Curable
 from optio.domain.lines import Lines
+from optio.domain.runs import State
 from optio.domain.text import cut, first_line
 from optio.domain.turns import incurable
 from optio.domain.values import instant
@@ -32,8 +34,9 @@ class Overtaken(Curable):
 
 
 class Follower:
-    def __init__(self, db: Database, desk: Desk, stall_after_s: float) -> None:
+    def __init__(self, db: Database, desk: Desk, stall_after_s: float, give_up_after_s: float) -> None:
         self._db, self._desk, self._stall_after_s = db, desk, stall_after_s
+        self._give_up_after_s = max(give_up_after_s, stall_after_s)
         self._entries, self._stored_to = 0, desk.turn.spool_offset
         self._unstored: list[LogEntry] = []
         self._noted_activity_at = time.monotonic()
@@ -59,7 +62,12 @@ class Follower:
             await self.note(f"Waiting for a download: {what}")
         return fetch.result()
 
-    async def follow(self, step: str, read: Callable[[str, Report], Iterable[LogEntry]]) -> Exit:
+    async def follow(
+        self,
+        step: str,
+        read: Callable[[str, Report], Iterable[LogEntry]],
+        heed: Callable[[Report], Awaitable[None]] | None = None,
+    ) -> Exit:
         lines, start = Lines(self._stored_to), self.report.steps.setdefault(step, self._stored_to)
         while True:
             output = await self._read(step, lines.read_to - start)
@@ -68,6 +76,8 @@ class Follower:
                 self._unstored += map(self._fit, entries)
                 if not self.report.unfinished:  # or a worker that took over would see half a text
                     await self._store(span.stop)
+            if heed:
+                await heed(self.report)
             if output.exit:
                 if self.report.unfinished:
                     self._unstored.append(self._fit(LogEntry(LogType.TEXT, self.report.unfinished)))
@@ -81,7 +91,7 @@ class Follower:
                 async with asyncio.timeout(self._stall_after_s):
                     output = await self._desk.runner.read(self._desk.turn.id, step, offset)
             except TimeoutError:
-                await self._note_stall()
+                await self._note_silence()
                 continue
             if not output:
                 raise TurnStopped
@@ -129,18 +139,27 @@ class Follower:
                 await events.add(tx, self._desk.run, "recovered", silentWasMs=round(silent_s * 1000))
         self._noted_activity_at, self._is_stalled = time.monotonic(), False
 
-    async def _note_stall(self) -> None:
-        if self._is_stalled:
-            return
-        self._is_stalled = True
+    async def _note_silence(self) -> None:
+        """The gateway counts as activity a model call that it is holding."""
         async with self._db.transaction() as tx:
-            await runs.amend(tx, self._desk.run, activity_substate="stalled")
-            run, last = await runs.get(tx, self._desk.run.id), await logs.last(tx, self._desk.run.id)
+            run = await runs.get(tx, self._desk.run.id, lock=True)
+            if run.state is not State.RUNNING or not run.last_activity_at:
+                return
+            silent_s = (datetime.now(UTC) - run.last_activity_at).total_seconds()
+            if silent_s >= self._give_up_after_s:
+                message = (
+                    f"The agent was stopped after {silent_s:.0f} s of silence. Resume the task to go on."
+                )
+                await turns.stop(tx, self._desk.turn.id, incurable(message))
+            if self._is_stalled or silent_s < self._stall_after_s:
+                return
+            self._is_stalled, last = True, await logs.last(tx, run.id)
+            await runs.amend(tx, run, activity_substate="stalled")
             await events.add(
                 tx,
                 run,
                 "stalled",
-                lastActivityAt=run.last_activity_at and instant(run.last_activity_at),
-                silentForMs=round(self._stall_after_s * 1000),
+                lastActivityAt=instant(run.last_activity_at),
+                silentForMs=round(silent_s * 1000),
                 lastLogSummary=last and cut(last.content, 120),
             )

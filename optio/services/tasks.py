@@ -16,8 +16,9 @@ from optio.domain.access import Caller
 from optio.domain.addresses import parse_repo
 from optio.domain.agents import AgentChoice, require_command
 from optio.domain.errors import Conflict, WrongState
+from optio.domain.feedback import as_data
 from optio.domain.prompts import CARRY_ON
-from optio.domain.pull_loop import Memory, after_a_person, task_branch
+from optio.domain.pull_loop import Memory, after_a_person, briefed, task_branch
 from optio.domain.repos import RepoSettings, TaskOptions
 from optio.domain.runs import FORCE_REDO, RESUMABLE, RETRYABLE, Kind, Move, State, TaskType
 from optio.domain.text import first_line
@@ -116,7 +117,8 @@ async def resume(
 ) -> Run:
     """The same conversation, with the work as it was left."""
     _require(run, RESUMABLE, "resumed")
-    prompt = prompt or f"{CARRY_ON}\n\nThe task stopped for this reason: {run.error_message}"
+    reason = as_data(run.error_message or "", runs.MAX_MESSAGE)
+    prompt = prompt or f"{CARRY_ON}\n\nThe task stopped for this reason:\n{reason}"
     return await continue_with(tx, run, user_id, "user_resume", prompt, budget_usd)
 
 
@@ -133,7 +135,7 @@ async def continue_with(
         raise Conflict(f"The task has spent ${dollars(spent)}. Resume it with a budgetUsd above that.")
     move = await _once_free(tx, run, Move(State.QUEUED, trigger))
     changes = {
-        "feedback": feedback,
+        "feedback": briefed(feedback, run.pr_memory),
         "pr_memory": _loop_restarted(run),
         "budget_usd": budget_usd,
         "mishaps": 0,
@@ -159,7 +161,7 @@ async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | No
         "retry_count": 0,
         "mishaps": 0,
         "session_id": None,
-        "feedback": None,
+        "feedback": None if move.trigger == FORCE_REDO else briefed(None, run.pr_memory),
         "pr_memory": _loop_restarted(run),
     }
     move = await _once_free(tx, run, move)

@@ -1,13 +1,15 @@
 """An agent's turn, from its sandbox to its exit. Any worker can pick it up at any point."""
 
 import json
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from uuid import UUID
 
 from sqlalchemy import func
 
 from optio.agent_types import AGENT_TYPES
-from optio.agent_types.base import Briefing
+from optio.agent_types.base import Briefing, Credential
 from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import Run, Turn
@@ -18,9 +20,10 @@ from optio.domain.mcp import secrets_named
 from optio.domain.prompts import turn_prompt
 from optio.domain.runs import Move, State
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
-from optio.domain.turns import STOPPED, Ending, Outcome, curable, incurable
+from optio.domain.turns import STOPPED, SUCCEEDED, Ending, Outcome, curable, incurable
 from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
 from optio.services import ledger, saved_work
+from optio.services.courier import Courier
 from optio.services.desk import Desk, Desks, Setting
 from optio.services.follower import AGENT_STEP, Follower, Overtaken
 from optio.services.pool import Pool
@@ -28,6 +31,8 @@ from optio.services.secrets import Reach, Secrets, missing
 from optio.services.setup import Needs, set_up
 from optio.services.worktrees import Worktrees
 from optio.settings import Settings
+
+_UNROUTED = "{} cannot go through the gateway, so the CLI holds it. Usage is the CLI's own figure."
 
 
 async def load_live(db: Database, turn_id: UUID) -> tuple[Turn, Run] | None:
@@ -61,50 +66,65 @@ class Turns:
         self._db, self._pool, self._desks = db, pool, desks
         self._secrets, self._worktrees, self._settings = secrets, worktrees, settings
 
+    async def start_agent(self, turn_id: UUID) -> None:
+        """A head start, which may be cut short at any point. `run_agent` does whatever is left."""
+        await self._attempt(turn_id, self._start)
+
     async def run_agent(self, turn_id: UUID) -> bool:
         """Record how the agent ended, and return whether it succeeded."""
-        if not (live := await load_live(self._db, turn_id)):
-            return False
-        turn, run = live
-        if not (outcome := turn.outcome):
-            outcome = await self._outcome(turn, run)
-            async with self._db.autocommit() as tx:
-                await turns.amend(
-                    tx, turn.id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now()
-                )
-        return outcome.ending is Ending.SUCCEEDED
+        outcome = await self._attempt(turn_id, self._run)
+        return outcome is not None and outcome.ending is Ending.SUCCEEDED
 
-    async def _outcome(self, turn: Turn, run: Run) -> Outcome:
+    async def _attempt(self, turn_id: UUID, work: Callable[[Turn, Run], Awaitable[object]]) -> Outcome | None:
+        if not (live := await load_live(self._db, turn_id)) or live[0].outcome:
+            return live[0].outcome if live else None
         try:
-            return await self._work(turn, run)
+            outcome = await work(*live)
         except (RunnerUnreachable, Overtaken):
             raise  # the agent may be alive and well, so this step is tried again and not the turn
         except TurnStopped:
-            return STOPPED
+            outcome = STOPPED
         except SandboxLost as error:
-            return lost(error)
+            outcome = lost(error)
         except Incurable as error:
-            return incurable(str(error))
+            outcome = incurable(str(error))
         except Curable as error:
-            return curable(str(error))
+            outcome = curable(str(error))
+        if not isinstance(outcome, Outcome):
+            return None
+        async with self._db.autocommit() as tx:
+            await turns.amend(tx, turn_id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now())
+        return outcome
 
-    async def _work(self, turn: Turn, run: Run) -> Outcome:
+    async def _start(self, turn: Turn, run: Run) -> tuple[Desk, Follower, Credential | None]:
         if turn.stopped and not turn.started_at:
             raise TurnStopped
         secrets = self._desks.unseal(turn) if turn.sealed_secrets else await self._read_secrets(turn, run)
         desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run, secrets)
-        agent = AGENT_TYPES[turn.recipe.agent_type]
+        agent, program = AGENT_TYPES[turn.recipe.agent_type], ""
         stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
-        follower, program = Follower(self._db, desk, stall_ms / 1000), ""
+        follower = Follower(self._db, desk, stall_ms / 1000, self._settings.stall_limit_ms / 1000)
         if agent.program:
             locating = self._pool.sandboxes.locate(turn.sandbox_id, agent.program)
             program = await follower.download(agent.program.command, locating)
+        credential = agent.credential(turn.recipe, secrets)
         if not turn.started_at:
+            if credential and not credential.routed:
+                await follower.note(_UNROUTED.format(credential.name))
             await self._prepare(desk, follower, secrets)
             desk = await self._mark_started(desk, follower.report, secrets)
         await desk.runner.start(turn.id, AGENT_STEP, await self._job(desk, program, secrets))
-        ending = await follower.follow(AGENT_STEP, agent.read)
-        if (credential := agent.credential(turn.recipe, secrets)) and not credential.routed:
+        return desk, follower, credential
+
+    async def _run(self, turn: Turn, run: Run) -> Outcome:
+        desk, follower, credential = await self._start(turn, run)
+        agent = AGENT_TYPES[turn.recipe.agent_type]
+        courier = (
+            Courier(self._db, desk, agent.as_input).attending() if agent.takes_messages else nullcontext()
+        )
+        async with courier as heed:
+            ending = await follower.follow(AGENT_STEP, agent.read, heed)
+        if credential and not credential.routed:
             await ledger.charge_reported(self._db, turn, run, follower.report)
         return self._judge(desk, ending, follower.report)
 
@@ -155,7 +175,10 @@ class Turns:
             cwd=desk.folder,
             timeout_s=self._settings.turn_timeout_ms / 1000,
             env=granted | desk.env | await desk.exported() | setting.env | dict(launch.env),
-            stdin=turn_prompt(setting.task, desk.run.feedback, remembers_task=conversation is not None),
+            stdin=agent.as_input(
+                turn_prompt(setting.task, desk.run.feedback, remembers_task=conversation is not None)
+            ),
+            listens=agent.takes_messages,
             files=desk.files | setting.files | dict(launch.files),
             merge_stderr=launch.merge_stderr,
         )
@@ -163,6 +186,8 @@ class Turns:
     def _judge(self, desk: Desk, ending: Exit, report: Report) -> Outcome:
         if ending.stopped:
             return STOPPED
+        if ending.timed_out and report.succeeded:
+            return SUCCEEDED  # it had finished, and waited for Optio to return
         if ending.timed_out:
             minutes = self._settings.turn_timeout_ms / 60_000
             return incurable(

@@ -5,9 +5,11 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import FailureError
 
 from optio.domain.workflows import HEARTBEAT_TIMEOUT, LOOK_AGAIN, Activity, Attempt, Stage
 
@@ -28,6 +30,17 @@ async def step(activity: Activity, argument: object) -> Any:
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_UNTIL_DONE,
     )
+
+
+async def head_start(turn_id: UUID) -> None:
+    """In a warm sandbox this starts the agent with no trip through Temporal. Elsewhere it soon gives way."""
+    with suppress(FailureError):
+        await workflow.execute_local_activity(
+            Activity.START_AGENT,
+            turn_id,
+            start_to_close_timeout=timedelta(seconds=1),
+            retry_policy=RetryPolicy(maximum_attempts=1),
+        )
 
 
 class AttemptWorkflow:

@@ -12,6 +12,7 @@ from typing import IO
 from weakref import WeakValueDictionary
 
 from . import processes, supervisor
+from .input import Input
 from .supervisor import Command
 from .wire import CHUNK, Header
 
@@ -57,11 +58,13 @@ class Job:
         stdin: bytes = b"",
         *,
         timeout_s: float,
+        listens: bool = False,
         merge_stderr: bool = True,
         lock: str | None = None,
         despite_stop: bool = False,
     ) -> None:
         self.despite_stop = despite_stop
+        self.input = Input(stdin) if listens else None
         self.exit: Header | None = None
         self._host, self._timeout_s, self._merge_stderr = host, timeout_s, merge_stderr
         self._spool: IO[bytes] | None = None
@@ -117,18 +120,16 @@ class Job:
     def _fork(self, command: Command, stdin: bytes, cleanup: ExitStack) -> int:
         loop = asyncio.get_running_loop()
         with ExitStack() as handed_over:
-            # Input is a file, so the job may read it at any pace, or never.
-            source = handed_over.enter_context(self._host.nameless_file())
-            if source.write(stdin) < len(stdin):
-                raise OSError("the disk has no room for its input")
-            source.seek(0)
+            source = (
+                self.input.connect(cleanup, handed_over) if self.input else self._as_file(stdin, handed_over)
+            )
             out = err = _collect(self._append, cleanup, handed_over)
             if not self._merge_stderr:
                 err = _collect(self._keep_stderr, cleanup, handed_over)
             orders, order = os.pipe()
             cleanup.callback(os.close, orders)  # held open, so that a late order meets no broken pipe
             cleanup.callback(os.close, order)
-            pid = supervisor.fork(command, (source.fileno(), out, err), orders, self._host.grace_s)
+            pid = supervisor.fork(command, (source, out, err), orders, self._host.grace_s)
 
         def give_up_on_supervisor() -> None:
             with suppress(ProcessLookupError):
@@ -141,6 +142,14 @@ class Job:
         self._tell_supervisor = tell_supervisor
         cleanup.callback(loop.call_later(self._timeout_s, self.end, "timed_out").cancel)
         return pid
+
+    def _as_file(self, stdin: bytes, handed_over: ExitStack) -> int:
+        """So that the job may read its input at any pace, or never."""
+        source = handed_over.enter_context(self._host.nameless_file())
+        if source.write(stdin) < len(stdin):
+            raise OSError("the disk has no room for its input")
+        source.seek(0)
+        return source.fileno()
 
     def _append(self, data: bytes) -> None:
         written = 0

@@ -61,6 +61,11 @@ class Turns:
         ending, data = job.read(offset)
         return {"exit": ending}, data
 
+    async def tell(self, data: bytes, turn: str, step: str, key: str) -> Answer:
+        if (job := self._turns[turn].jobs.get(step)) and job.input:
+            job.input.add(key, data)
+        return _DONE
+
     async def stop(self, _: bytes, turn: str) -> Answer:
         state = self._turns[turn]
         state.stopped = True

@@ -18,6 +18,7 @@ USER = "optio"
 
 CONFIG = """\
 [server]
+LFS_START_SERVER = true
 HTTP_ADDR = {host}
 HTTP_PORT = {port}
 ROOT_URL = http://{host}:{port}/
