@@ -24,6 +24,7 @@ class Health(Record):
     healthy: bool
     checks: Checks
     max_concurrent: int
+    public_url: str | None
     otel_enabled: bool = False
     version: str = VERSION
 
@@ -36,7 +37,12 @@ async def health(core: Services, response: Response) -> Health:
             checks = Checks(database=True, container_runtime=await pool.has_ready_sandbox(tx))
     except Unavailable:
         checks, response.status_code = Checks(database=False, container_runtime=False), 503
-    return Health(healthy=checks.database, checks=checks, max_concurrent=core.settings.max_concurrent)
+    return Health(
+        healthy=checks.database,
+        checks=checks,
+        max_concurrent=core.settings.max_concurrent,
+        public_url=core.settings.public_url,
+    )
 
 
 class Findings(Record):

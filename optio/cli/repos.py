@@ -1,9 +1,10 @@
 """`optio repo`."""
 
 import re
+import sys
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option, Typer, confirm
 
 from optio.cli.client import Client, Json
 from optio.cli.options import AsJson, Platform, connected
@@ -24,9 +25,14 @@ def add(
     platform: Platform = None,
     auto_merge: Annotated[bool, Option("--auto-merge", help="Merge once the checks pass.")] = False,
     branch: Annotated[str | None, Option(help="The base branch, if not the repo's default.")] = None,
+    webhook: Annotated[bool | None, Option(help="Register Optio's webhook on it. By default, ask.")] = None,
 ) -> None:
     """Add a repo. One that is not on github.com needs --platform."""
-    register(client, repo_url(repo), gitPlatform=platform, autoMerge=auto_merge, defaultBranch=branch)
+    added = register(client, repo_url(repo), gitPlatform=platform, autoMerge=auto_merge, defaultBranch=branch)
+    if webhook is None and sys.stdin.isatty() and client.get("/api/health")["publicUrl"]:
+        webhook = confirm("Register Optio's webhook, so that it hears of changes at once?", True, err=True)
+    if webhook:
+        note(f"Its host now tells {client.post(f'/api/repos/{added}/webhook')['url']} of changes.")
 
 
 @app.command()
@@ -64,11 +70,13 @@ def rm(client: Client, repo: Repo) -> None:
     note(f"Removed {row['repoUrl']}.")
 
 
-def register(client: Client, url: str, **settings: object) -> None:
+def register(client: Client, url: str, **settings: object) -> str:
+    """Returns the repo's id."""
     reply = client.post("/api/repos", repoUrl=url, **settings)
     note(f"Added {url}.")
     if reply.get("warning"):
         note(f"Warning: {reply['warning']}")
+    return str(reply["repo"]["id"])
 
 
 def find(client: Client, url: str) -> Json | None:

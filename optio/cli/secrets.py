@@ -19,6 +19,8 @@ app = Typer(name="secret", help="Store tokens and keys.", no_args_is_help=True)
 Name = Annotated[str, Argument(help="Such as GITHUB_TOKEN or ANTHROPIC_API_KEY.")]
 Scope = Annotated[str, Option(metavar="global|user|REPO", help="Whose tasks use it.")]
 
+_IN_PLACE_OF = {"GITHUB_APP_PRIVATE_KEY": "GITHUB_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN": "ANTHROPIC_API_KEY"}
+
 
 @app.command("set")
 @connected
@@ -76,6 +78,7 @@ def offer_to_store(client: Client, names: list[str], repo: str, *, agreed: bool)
     """Get from the user whichever of these secrets a task on this repo would lack."""
     stored = client.get("/api/secrets")["secrets"]
     usable = {secret["name"] for secret in stored if secret["scope"] in ("global", "user", repo)}
+    usable |= {token for other, token in _IN_PLACE_OF.items() if other in usable}
     for name in (name for name in names if name not in usable):
         value, can_ask = os.environ.get(name, "").strip(), sys.stdin.isatty()
         question = f"Store {name} from your environment at {client.server}?"
