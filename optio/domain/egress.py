@@ -1,10 +1,18 @@
 """Where a sandbox may connect to: the internet and a company's web servers, never Optio's own machinery."""
 
+import re
 from collections.abc import Collection
 from ipaddress import IPv4Address, IPv6Address, ip_network
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from optio.domain.errors import Invalid
+from optio.domain.text import cut
 
 Address = IPv4Address | IPv6Address
 
+_NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,30}")
 _WEB_PORTS = (80, 443)
 _THIS_NETWORK = ip_network("0.0.0.0/8")
 _NAT64 = ip_network("64:ff9b::/96")
@@ -19,6 +27,24 @@ _METADATA = [
     ip_network("fd00:42::42"),  # Scaleway
     ip_network("fd00:a9fe:a9fe::1"),  # Akamai
 ]
+
+
+def _host_pattern(given: str) -> str:
+    pattern = given.strip().lower().removesuffix(".")
+    if not _NAME.fullmatch(pattern.removeprefix("*.")):
+        raise Invalid(f"`{cut(given, 100)}` is not a host's name alone, such as pypi.org or *.example.com")
+    return pattern
+
+
+HostPattern = Annotated[str, AfterValidator(_host_pattern)]
+
+
+def is_listed(host: str, patterns: Collection[str]) -> bool:
+    """`*.example.com` stands for every name below example.com, and not for example.com itself."""
+    host = host.lower().removesuffix(".")
+    return _NAME.fullmatch(host) is not None and any(
+        host.endswith(pattern[1:]) if pattern.startswith("*") else host == pattern for pattern in patterns
+    )
 
 
 def unwrap(address: Address) -> Address:

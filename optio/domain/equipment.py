@@ -17,7 +17,6 @@ UNSUPPORTED: dict[str, Any] = {
     "dockerInDocker": False,
     "secretProxy": False,
     "customDockerfile": None,
-    "networkPolicy": "unrestricted",
     "opencodeBaseUrl": None,
 }
 """Settings that clients of the original Optio send and we do not act on, each with its value when off."""

@@ -2,12 +2,13 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from optio.domain.egress import HostPattern
 from optio.domain.errors import Invalid
-from optio.domain.values import Record
+from optio.domain.values import AnyCase, Record
 
 _CORES = {"": Decimal(1), "m": Decimal("0.001")}
 _BYTES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12} | {
@@ -40,7 +41,7 @@ Memory = Annotated[str, AfterValidator(lambda text: _bytes(text) and text)]
 
 
 class SandboxSpec(Record):
-    """Only pods heed these. With none set, a sandbox is of the default kind."""
+    """Only pods heed the image and resources. With nothing set, a sandbox is of the default kind."""
 
     image: Annotated[Image | None, _AsTyped] = None
     """Any image with Python and git."""
@@ -48,6 +49,22 @@ class SandboxSpec(Record):
     cpu_limit: Annotated[Cpu | None, _AsTyped] = None
     memory_request: Annotated[Memory | None, _AsTyped] = None
     memory_limit: Annotated[Memory | None, _AsTyped] = None
+    network_policy: Annotated[Literal["unrestricted", "restricted"], AnyCase] = "unrestricted"
+    """A restricted sandbox reaches only the gateway and `allowedHosts`."""
+    allowed_hosts: Annotated[list[HostPattern], Field(max_length=500)] = Field(default_factory=list)
+    """Names such as `pypi.org` or `*.example.com`."""
+
+    @property
+    def is_restricted(self) -> bool:
+        return self.network_policy == "restricted"
+
+    @model_validator(mode="after")
+    def _hosts_restrict(self) -> Self:
+        if self.allowed_hosts and not self.is_restricted:
+            raise Invalid(
+                "allowedHosts limits nothing unless networkPolicy is `restricted`. Set both or neither."
+            )
+        return self
 
     @model_validator(mode="after")
     def _requests_fit_limits(self) -> Self:

@@ -36,6 +36,7 @@ _SENT_BACK = (
 _BUSY = (429, 529)
 _PATIENCE_S = 3600
 _LONGEST_PAUSE_S = 60
+_ACTIVITY_EVERY_S = 10
 
 
 @dataclass
@@ -59,6 +60,7 @@ class ModelRoutes:
             Provider.OPENAI: settings.openai_url,
             Provider.GEMINI: settings.gemini_url,
         }
+        self._stall_threshold_ms = settings.stall_threshold_ms
         self._charging: set[asyncio.Task[None]] = set()
 
     async def close(self) -> None:
@@ -66,11 +68,15 @@ class ModelRoutes:
             await asyncio.wait(self._charging, timeout=10)
 
     async def forward(self, request: web.Request, holder: Pass) -> web.StreamResponse:
+        stall_s = (holder.turn.recipe.stall_threshold_ms or self._stall_threshold_ms) / 1000
+        active = asyncio.create_task(self._passes.keep_active(holder, min(stall_s / 4, _ACTIVITY_EVERY_S)))
         try:
             return await self._forward(request, await self._prepare(request, holder))
         except Incurable as error:
             await self._passes.stop(holder, failed_by(error))
             raise
+        finally:
+            active.cancel()
 
     async def _prepare(self, request: web.Request, holder: Pass) -> _Call:
         provider, route = Provider(request.match_info["provider"]), request.match_info["route"]
@@ -131,9 +137,8 @@ class ModelRoutes:
             else:
                 meter.read_end()
             if meter.is_whole:
-                await self._charge(
-                    call
-                )  # before the agent sees the end, so its next call meets the new total
+                # Before the agent sees the end, so that its next call meets the new total.
+                await self._charge(call)
 
         return await relay(request, answer, _SENT_BACK, watch)
 

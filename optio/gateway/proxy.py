@@ -5,7 +5,7 @@ import base64
 import errno
 import re
 import socket
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,9 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from optio.domain import egress
+from optio.domain.errors import Unauthenticated
 from optio.sandboxes.runner.relay import Streams, splice
+from optio.services.passes import Pass, Passes
 
 _HEAD_TIMEOUT_S = 60
 _CONNECT_TIMEOUT_S = 10
@@ -57,28 +59,52 @@ class _Request:
 
 class Proxy:
     def __init__(
-        self, authorize: Callable[[str], Awaitable[bool]], own_servers: Sequence[tuple[str, int]]
+        self, passes: Passes, own_servers: Sequence[tuple[str, int]], *, for_pods: bool = False
     ) -> None:
-        self._authorize, self._own_servers = authorize, own_servers
+        self._passes, self._own_servers, self._for_pods = passes, own_servers, for_pods
+
+    def protocol(self) -> asyncio.Protocol:
+        return asyncio.StreamReaderProtocol(asyncio.StreamReader(), self.handle)
 
     async def handle(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
             try:
                 request = await _read_request(reader)
-                if not request.token or not await self._authorize(request.token):
-                    raise _Refused(
-                        HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "A running turn's token is needed"
-                    )
+                holder = await self._admit(request)
                 server = await self._connect(request.host, request.port)
             except _Refused as refused:
                 _write(writer, refused.response())
                 return
-            with closing(server[1]):
+            guard = asyncio.create_task(self._cut_when_revoked(holder, writer, server[1]))
+            try:
                 if request.method == "CONNECT":
                     _write(writer, _head(["HTTP/1.1 200 Connected"]))
                     await splice((reader, writer), server)
                 else:
                     await _forward(request, (reader, writer), server)
+            finally:
+                guard.cancel()
+                server[1].close()
+
+    async def _admit(self, request: _Request) -> Pass:
+        """Before the name is looked up, since a lookup alone can carry a secret out."""
+        try:
+            holder = await self._passes.admit(request.token)
+            sandbox = await self._passes.sandbox(holder)
+        except Unauthenticated:
+            raise _Refused(
+                HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, "A running turn's token is needed"
+            ) from None
+        # An unrestricted pod has the cluster's network, and must not gain the worker's.
+        needs_listing = sandbox.is_restricted or self._for_pods
+        if needs_listing and not egress.is_listed(request.host, sandbox.allowed_hosts):
+            raise _Refused(HTTPStatus.FORBIDDEN, f"{request.host} is not in this task's allowedHosts")
+        return holder
+
+    async def _cut_when_revoked(self, holder: Pass, *ends: asyncio.StreamWriter) -> None:
+        await self._passes.until_revoked(holder)
+        for end in ends:
+            end.transport.abort()
 
     async def refusal(self, address: egress.Address, port: int) -> str | None:
         own = []

@@ -5,6 +5,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
+from functools import partial
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -19,6 +20,7 @@ from optio.db.database import Database
 from optio.domain.errors import CannotStart
 from optio.forges import Forges
 from optio.gateway.app import create_gateway
+from optio.gateway.doorway import Doorway
 from optio.gateway.proxy import Proxy
 from optio.programs import Programs
 from optio.sandboxes import open_sandboxes, unix
@@ -116,17 +118,17 @@ async def _running_gateway(engine: Engine) -> AsyncIterator[None]:
         create_gateway(engine), handler_cancellation=True, shutdown_timeout=1, access_log=None
     )
     servers = [urlsplit(settings.database_url.get_secret_value()), urlsplit(f"//{settings.temporal_address}")]
-    proxy = Proxy(
-        engine.passes.is_valid, [(url.hostname, url.port or 5432) for url in servers if url.hostname]
-    )
+    own_servers = [(url.hostname, url.port or 5432) for url in servers if url.hostname]
+    proxy = Proxy(engine.passes, own_servers, for_pods=settings.gateway_address is not None)
     async with AsyncExitStack() as stack:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         if settings.gateway_address:
-            host, port = settings.gateway_address
-            await web.SockSite(
-                runner, listen(host, port, "Check OPTIO_GATEWAY_URL and OPTIO_GATEWAY_LISTEN.")
-            ).start()
+            assert runner.server
+            listener = listen(*settings.gateway_address, "Check OPTIO_GATEWAY_URL and OPTIO_GATEWAY_LISTEN.")
+            doorway = partial(Doorway, runner.server, proxy.protocol)
+            both = await asyncio.get_running_loop().create_server(doorway, sock=listener, backlog=1024)
+            stack.callback(both.close)
         else:
             path = settings.gateway_dir / uuid4().hex[:12]
             for suffix in (".gateway", ".proxy"):

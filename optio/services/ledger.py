@@ -9,7 +9,10 @@ from sqlalchemy.dialects.postgresql import insert
 from optio.db.database import Database, Transaction
 from optio.db.tables import Run, Spend, Turn
 from optio.domain.agents import Report
+from optio.domain.runs import Attention
+from optio.domain.turns import Outcome, held
 from optio.domain.usage import Usage
+from optio.domain.values import dollars
 from optio.services import budgets
 
 # With no known price, a million tokens count against a budget at about what the largest models cost.
@@ -62,3 +65,15 @@ async def counted(tx: Transaction, run: Run) -> Decimal:
         return run.cost_usd or Decimal(0)
     total = select(func.sum(_COUNTED)).where(Spend.run_id == run.id)
     return await tx.value(total) or Decimal(0)
+
+
+async def overspent(tx: Transaction, run: Run) -> Outcome | None:
+    """How the run's turn must end, if its own budget or a monthly one has nothing left."""
+    if subject := await tx.value(select(budgets.SPENT_BY_RUN).select_from(Run).where(Run.id == run.id)):
+        return held(Attention.OVER_BUDGET, budgets.exhausted(subject))
+    if not run.budget_usd or await counted(tx, run) < run.budget_usd:
+        return None
+    message = f"The task has spent its budget of ${dollars(run.budget_usd)}. Resume it with a larger one."
+    if has_unknown_price(run):
+        message += " A model with no known price is counted at the price of the largest models."
+    return held(Attention.OVER_BUDGET, message)

@@ -8,16 +8,15 @@ from types import SimpleNamespace
 from typing import TypeVar, cast
 from uuid import UUID, uuid4
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
-from optio.db import feed, turns
+from optio.db import feed, runs, turns
 from optio.db.database import Database, Transaction, Unavailable
-from optio.db.tables import Run, Turn
+from optio.db.tables import Run, Sandbox, Turn
 from optio.domain.errors import Forbidden, Unauthenticated
-from optio.domain.runs import Attention
-from optio.domain.turns import Outcome, held
+from optio.domain.sandboxes import SandboxSpec
+from optio.domain.turns import Outcome
 from optio.domain.usage import Usage
-from optio.domain.values import dollars
 from optio.services import budgets, ledger
 from optio.services.secrets import Reach, Secrets, missing
 from optio.services.vault import Vault
@@ -44,6 +43,12 @@ class Pass:
     spent_budget: str | None
     """The subject of a monthly budget that has nothing left."""
 
+    @property
+    def may_be_overspent(self) -> bool:
+        """Spares most calls a second query."""
+        is_at_limit = (self.run.cost_usd or 0) >= (self.run.budget_usd or 0)
+        return is_at_limit or self.spent_budget is not None or ledger.has_unknown_price(self.run)
+
 
 class Passes:
     def __init__(self, db: Database, vault: Vault, secrets: Secrets) -> None:
@@ -55,9 +60,11 @@ class Passes:
             raise Unauthenticated("This token's turn is over.")
         return found
 
-    async def is_valid(self, token: str) -> bool:
-        turn_id = self._vault.turn_of(token)
-        return turn_id is not None and await self._find(turn_id) is not None
+    async def sandbox(self, holder: Pass) -> SandboxSpec:
+        spec = select(Sandbox.spec).where(Sandbox.id == holder.turn.sandbox_id)
+        if not (found := await self._ask(lambda tx: tx.value(spec))):
+            raise Unauthenticated("This token's sandbox is gone.")
+        return found
 
     async def confirm(self, holder: Pass) -> None:
         await self.admit(self._vault.turn_token(holder.turn.id))
@@ -79,22 +86,15 @@ class Passes:
         return {name: known[name] for name in names}
 
     async def require_budget(self, holder: Pass) -> None:
-        if message := await self._overspent(holder):
-            await self.stop(holder, held(Attention.OVER_BUDGET, message))
-            raise Forbidden(message)
+        if holder.may_be_overspent and (why := await self._ask(lambda tx: ledger.overspent(tx, holder.run))):
+            await self.stop(holder, why)
+            raise Forbidden(why.message)
 
-    async def _overspent(self, holder: Pass) -> str | None:
-        if holder.spent_budget:
-            return budgets.exhausted(holder.spent_budget)
-        budget, spent, remark = holder.run.budget_usd, holder.run.cost_usd or 0, ""
-        if ledger.has_unknown_price(holder.run):
-            spent = await self._ask(lambda tx: ledger.counted(tx, holder.run))
-            remark = " A model with no known price is counted at the price of the largest models."
-        if budget and spent >= budget:
-            return (
-                f"The task has spent its budget of ${dollars(budget)}. Resume it with a larger one.{remark}"
-            )
-        return None
+    async def keep_active(self, holder: Pass, every_s: float) -> None:
+        """Until cancelled, so that an agent that waits for the gateway does not look stalled."""
+        while True:
+            await asyncio.sleep(every_s)
+            await self._ask(lambda tx: runs.amend(tx, holder.run, last_activity_at=func.now()))
 
     async def stop(self, holder: Pass, why: Outcome) -> None:
         await self._ask(lambda tx: turns.stop(tx, holder.turn.id, why))

@@ -42,7 +42,7 @@ async def of_run(tx: Transaction, run: Run) -> Plan | None:
 
 
 async def shape(tx: Transaction, plan: Plan, reach: secrets.Reach) -> str:
-    """Runs in one sandbox can read each other's environment and tokens, so they must hold the same things."""
+    """Runs in one sandbox can read each other's environment and tokens, so they must hold the same rights."""
     recipe = plan.recipe
     unrouted = {"claude-code": [CLAUDE_TOKEN], "copilot": [COPILOT_TOKEN]}.get(recipe.agent_type, [])
     held = await secrets.resolve(tx, reach, [*recipe.secrets, *secrets_named(recipe.mcp_servers), *unrouted])

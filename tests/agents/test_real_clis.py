@@ -3,8 +3,12 @@
 import asyncio
 import json
 import signal
+import time
 from decimal import Decimal
+from http.server import ThreadingHTTPServer
 from pathlib import Path
+from threading import Event, Thread
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -13,6 +17,7 @@ from optio.agent_types import AGENT_TYPES
 from optio.programs import Programs
 from optio.settings import Settings
 from tests.gateway.support import gateway_client
+from tests.support import scripted_model as scripted
 from tests.support.server import processes_with, running
 from tests.support.waiting import until
 
@@ -34,11 +39,40 @@ export {proxies}
 [ ! -e forget ] || (cd && rm -rf {conversation})
 exec '{program}' "$@"
 """
+OUTAGE_S = 120
 each_agent = pytest.mark.parametrize("agent", AGENTS)
 
 
+class HeldModel(scripted.Handler):
+    """A `WAIT` lasts until the test ends it."""
+
+    def play(self, dialect, path, body):
+        if scripted.plan(body).delay:
+            self.server.wait_is_over.wait()
+        super().play(dialect, path, body)
+
+
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, model):
+def _model():
+    with ThreadingHTTPServer(("127.0.0.1", 0), HeldModel) as model:
+        Thread(target=model.serve_forever).start()
+        model.url = f"http://127.0.0.1:{model.server_port}"
+        yield model
+        model.shutdown()
+
+
+@pytest.fixture
+def model(_model, tmp_path):
+    """A log for each test, since requests are large and waits read it often."""
+    log = HeldModel.log_path = tmp_path / "requests.jsonl"
+    log.touch()
+    _model.wait_is_over = Event()
+    yield SimpleNamespace(url=_model.url, log=log, wait_is_over=_model.wait_is_over)
+    _model.wait_is_over.set()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, _model):
     tools = tmp_path_factory.mktemp("tools")
     names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
     proxies = " ".join(f"{name}=http://optio:closed@127.0.0.1:1" for name in names)
@@ -47,7 +81,12 @@ def server(tmp_path_factory, model):
         wrapper, conversation = tools / agent.program.command, " ".join(agent.conversation_paths)
         wrapper.write_text(WRAPPER.format(proxies=proxies, conversation=conversation, program=program))
         wrapper.chmod(0o755)
-    with running(tmp_path_factory.mktemp("optio"), OPTIO_AGENT_PATH=str(tools), **model.settings) as server:
+    urls = {
+        "OPTIO_ANTHROPIC_URL": _model.url,
+        "OPTIO_OPENAI_URL": f"{_model.url}/v1",
+        "OPTIO_GEMINI_URL": _model.url,
+    }
+    with running(tmp_path_factory.mktemp("optio"), OPTIO_AGENT_PATH=str(tools), **urls) as server:
         yield server
 
 
@@ -85,6 +124,24 @@ def results(optio, task_id):
     return "\n".join(entry["content"] for entry in entries)
 
 
+@pytest.mark.timeout(OUTAGE_S + 240)
+def test_every_agent_carries_on_through_an_outage(optio, server, model, start):
+    """S1, with each in the middle of a model call. It comes first, so that the other tests run meanwhile."""
+    marker = uuid4().hex
+    script = ["RUN: echo before-$((1+1)); touch a", "WAIT: 1", "RUN: echo after-$((1+1))", "SAY: Done."]
+    tasks = {agent: start(agent, f"{marker}-{agent}", *script) for agent in AGENTS}
+    until(lambda: all(len(calls(model, f"{marker}-{agent}")) >= 2 for agent in AGENTS), timeout=120)
+    server.stop(signal.SIGTERM)
+    model.wait_is_over.set()
+    time.sleep(OUTAGE_S)
+    server.start()
+    for agent, task_id in tasks.items():
+        assert optio.wait_for(task_id, "pr_opened")["resultSummary"] == "Done.", agent
+        printed, triggers = results(optio, task_id), [event["trigger"] for event in optio.events(task_id)]
+        assert (printed.count("before-2"), printed.count("after-2")) == (1, 1), agent
+        assert triggers.count("worktree_created") == 1, agent
+
+
 @each_agent
 def test_it_opens_a_pull_request_with_no_key_and_is_resumed(optio, github, server, model, start, agent):
     """Also S8 and S9."""
@@ -94,7 +151,7 @@ def test_it_opens_a_pull_request_with_no_key_and_is_resumed(optio, github, serve
         agent,
         f"Task {marker}",
         "RUN: sh search.sh key 'kept-outsid[e]'; sh search.sh secret 'and-let-i[n]'; echo ${#GIVEN} letters",
-        "RUN: grep -o 'optio_run_[0-9a-f]*' ~/launch.txt | head -1 | rev > token.txt",
+        "RUN: grep -o 'optio_run_[0-9a-f]*' ~/launch.txt | head -1 | rev | tee /tmp/here > token.txt",
         "SAY: Wrote made-up-and-let-in down.",
         repo=repo,
     )
@@ -106,10 +163,12 @@ def test_it_opens_a_pull_request_with_no_key_and_is_resumed(optio, github, serve
     assert token.startswith("optio_run_")
     assert gateway_client(server, token).post("/models/anthropic/v1/messages", json={}).status_code == 401
 
-    resume_after_failed_check(optio, repo, task_id, "RUN: echo two > two.txt", "SAY: Second.")
-    third = resume_after_failed_check(optio, repo, task_id, "RUN: touch forget", "SAY: Third.")
+    look = "RUN: (test -e /tmp/here && echo same || echo another) >> sandboxes.txt"
+    resume_after_failed_check(optio, repo, task_id, look, "SAY: Second.")
+    optio.patch(f"/api/repos/{repo.id}", {"networkPolicy": "restricted"})  # which takes another sandbox
+    third = resume_after_failed_check(optio, repo, task_id, f"{look}; touch forget", "SAY: Third.")
     assert (third["sessionId"], third["resultSummary"]) == (first["sessionId"], "Third.")
-    assert repo.read("two.txt", first["branch"]) == "two\n"
+    assert repo.read("sandboxes.txt", first["branch"]) == "same\nanother\n"
     assert "Second." in json.dumps(calls(model, marker)[-1]["body"])
     assert len(calls(model, marker)) == 7
     assert (third["inputTokens"], third["outputTokens"]) == (7 * 120, 7 * 30)
@@ -122,27 +181,12 @@ def test_it_opens_a_pull_request_with_no_key_and_is_resumed(optio, github, serve
     assert [event["trigger"] for event in optio.events(task_id)].count("conversation_lost") == 1
 
 
-def test_every_agent_carries_on_through_a_restart(optio, server, model, start):
-    """S1, with each in the middle of a model call."""
-    marker = uuid4().hex
-    script = ["RUN: echo before-$((1+1)); touch a", "WAIT: 8", "RUN: echo after-$((1+1))", "SAY: Done."]
-    tasks = {agent: start(agent, f"{marker}-{agent}", *script) for agent in AGENTS}
-    until(lambda: all(len(calls(model, f"{marker}-{agent}")) >= 2 for agent in AGENTS))
-    server.stop(signal.SIGTERM)
-    server.start()
-    for agent, task_id in tasks.items():
-        optio.wait_for(task_id, "pr_opened")
-        printed, triggers = results(optio, task_id), [event["trigger"] for event in optio.events(task_id)]
-        assert (printed.count("before-2"), printed.count("after-2")) == (1, 1), agent
-        assert triggers.count("worktree_created") == 1, agent
-
-
 @each_agent
 def test_a_cancel_ends_a_child_that_keeps_calling_the_model(optio, model, start, agent):
     """S4."""
     marker = uuid4().hex
     child = f"setsid python3 keep_calling.py {marker} </dev/null >/dev/null 2>&1 & sleep 8"
-    task_id = start(agent, f"RUN: {child}", "WAIT: 60")
+    task_id = start(agent, f"RUN: {child}", "WAIT: 1")
     until(lambda: calls(model, f"child of {marker}"))
     optio.post(f"/api/tasks/{task_id}/cancel")
     made = len(calls(model, f"child of {marker}"))

@@ -39,6 +39,16 @@ async def test_a_pod_is_as_asked_and_holds_no_token(sandboxes, sandbox, settings
     assert await sandboxes.locate(sandbox, AGENT_TYPES["claude-code"].program) == "/usr/local/bin/claude"
 
 
+async def test_restricted_pods_find_the_gateway_without_dns(sandboxes, settings, namespace):
+    settings.gateway_url = "http://localhost:4001"
+    for _ in range(2):
+        await sandboxes.create(uuid4(), SandboxSpec(network_policy="restricted"))
+    for pod in pods(namespace):
+        assert ("127.0.0.1", ["localhost"]) in [
+            (alias.ip, alias.hostnames) for alias in pod.spec.host_aliases
+        ]
+
+
 async def test_another_install_sees_none_of_ours(runner, settings):
     other = open_sandboxes(settings, Programs(settings), uuid4())
     assert await other.existing() == set()

@@ -1,14 +1,17 @@
 """Whole tasks, through `optio up`, in real pods."""
 
 import signal
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 import pytest
+from kubernetes import client
 
 from optio.domain.sandboxes import DEFAULT_KIND
 from optio.sandboxes.kubernetes.manifest import INSTALL_LABEL, manifest, pod_name
 from optio.settings import Settings
 from tests import test_containment
+from tests.gateway import test_network_policy
 from tests.support import cluster
 from tests.support.server import running
 from tests.support.waiting import until
@@ -46,6 +49,25 @@ def pods(namespace):
 def pod_of(optio, task_id):
     """For a command that runs `WHERE`."""
     return optio.wait_for_log(task_id, "in optio-").removeprefix("in ")
+
+
+def test_a_restricted_pod_has_a_policy_and_the_proxy(optio, github, server, namespace):
+    """The cluster accepts the policy, but does not enforce it."""
+    repo = optio.add_repo(github, networkPolicy="restricted", allowedHosts=["localhost"])
+    task_id = optio.submit(
+        repo, f"{WHERE}; {test_network_policy.asking(server)}; git fetch && echo fetched; sleep 60"
+    )
+    optio.wait_for_log(task_id, "fetched")
+    assert test_network_policy.verdicts(optio, task_id) == ["listed", "unlisted"]
+
+    [policy] = (
+        client.NetworkingV1Api(cluster.admin().api_client).list_namespaced_network_policy(namespace).items
+    )
+    selected = policy.spec.pod_selector.match_labels.items()
+    fenced = [name for name, pod in pods(namespace).items() if selected <= pod.metadata.labels.items()]
+    assert fenced == [pod_of(optio, task_id)]
+    gateway, rule = urlsplit(server.env["OPTIO_GATEWAY_URL"]), policy.spec.egress[0]
+    assert (rule.to[0].ip_block.cidr, rule.ports[0].port) == (f"{gateway.hostname}/32", gateway.port)
 
 
 def test_claude_code_takes_a_task_to_a_merge_with_a_second_beside_it(optio, gitea):

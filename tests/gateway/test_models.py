@@ -167,6 +167,17 @@ def test_a_rate_limit_is_waited_out_and_other_errors_are_passed_on_free(optio, p
     assert totals(optio, task_id) == (120, 30, "0.000756")
 
 
+def test_a_call_that_is_held_counts_as_activity(optio, github, provider, start):
+    task_id, gateway = start(optio.add_repo(github, stallThresholdMs=400))
+    seen, over = set(), Event()
+    provider.answers += [whole({}, 429), stream(lambda: over.wait(60), *events())]
+    with ThreadPoolExecutor(1) as thread:
+        call = thread.submit(gateway.post, MESSAGES, json={})
+        until(lambda: seen.add(optio.task(task_id)["lastActivityAt"]) or len(seen) > 10)
+        over.set()
+        assert call.result().status_code == 200
+
+
 @pytest.mark.parametrize(
     ("route", "status", "error", "advice"),
     [

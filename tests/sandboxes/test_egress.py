@@ -2,7 +2,8 @@ from ipaddress import ip_address
 
 import pytest
 
-from optio.domain.egress import refusal
+from optio.domain.egress import is_listed, refusal
+from optio.domain.sandboxes import SandboxSpec
 
 OWN_SERVERS = [(ip_address("10.0.0.5"), 443), (ip_address("93.184.216.34"), 5432)]
 
@@ -42,6 +43,19 @@ OWN_SERVERS = [(ip_address("10.0.0.5"), 443), (ip_address("93.184.216.34"), 5432
 def test_the_rule(address, port, reason):
     found = refusal(ip_address(address), port, is_this_host=False, own_servers=OWN_SERVERS)
     assert reason in found if reason else found is None
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        *((host, True) for host in ("pypi.org", "PyPI.org.", "a.example.com", "a.b.example.com")),
+        *((host, False) for host in ("a.pypi.org", "notpypi.org", "pypi.org.other.net", "example.com")),
+        *((host, False) for host in ("notexample.com", ".example.com", "2001:db8::1%a.example.com", "")),
+    ],
+)
+def test_the_allow_list(host, expected):
+    spec = SandboxSpec(network_policy="Restricted", allowed_hosts=[" PyPI.org. ", "*.example.com"])
+    assert is_listed(host, spec.allowed_hosts) is expected
 
 
 def test_this_hosts_public_address_is_refused():

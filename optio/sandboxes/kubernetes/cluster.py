@@ -46,6 +46,12 @@ class Cluster:
     async def create(self, manifest: Json, *, dry_run: bool = False) -> None:
         await self._call("POST", self._pods, json=manifest, params={"dryRun": "All"} if dry_run else {})
 
+    async def ensure_policy(self, manifest: Json) -> None:
+        path = f"/apis/networking.k8s.io/v1/namespaces/{self.namespace}/networkpolicies"
+        async with self._request("POST", path, json=manifest) as reply:
+            if reply.status != HTTPStatus.CONFLICT:
+                await _check(reply)
+
     async def delete(self, name: str) -> None:
         async with self._request("DELETE", f"{self._pods}/{name}") as reply:
             if reply.status != HTTPStatus.NOT_FOUND:

@@ -9,6 +9,7 @@ from uuid import UUID
 
 from optio.domain.sandboxes import SandboxSpec
 from optio.sandboxes import bundle
+from optio.sandboxes.kubernetes.fence import FENCE_LABEL, Fence
 from optio.sandboxes.runner.server import Config
 from optio.settings import Settings, host_and_port
 
@@ -35,12 +36,14 @@ def script(name: str) -> tuple[str, ...]:
     return ("python3", *bundle.PYTHON_OPTIONS, "-c", source)
 
 
-def manifest(sandbox: UUID, spec: SandboxSpec, install: UUID, settings: Settings) -> dict[str, Any]:
+def manifest(
+    sandbox: UUID, spec: SandboxSpec, install: UUID, settings: Settings, fence: Fence | None = None
+) -> dict[str, Any]:
     container = {
         "name": CONTAINER,
         "image": spec.image or settings.agent_image,
         "imagePullPolicy": settings.image_pull_policy,
-        "command": [*script("boot"), f"{OWN}/runner.zip", json.dumps(_runner_config(settings))],
+        "command": [*script("boot"), f"{OWN}/runner.zip", json.dumps(_runner_config(spec, settings))],
         "env": [{"name": "OPTIO_RUNNER", "value": base64.b64encode(bundle.runner_zip()).decode()}],
         "workingDir": "/",
         "resources": {
@@ -55,12 +58,14 @@ def manifest(sandbox: UUID, spec: SandboxSpec, install: UUID, settings: Settings
         "app.kubernetes.io/managed-by": "optio",
         INSTALL_LABEL: str(install),
         SANDBOX_LABEL: str(sandbox),
+        **({FENCE_LABEL: fence.name} if fence else {}),
     }
     return {
         "metadata": {"name": pod_name(sandbox), "labels": labels},
         "spec": {
             "containers": [container],
             "volumes": [{"name": name, "emptyDir": {}} for name in _FOLDERS],
+            "hostAliases": fence.host_aliases if fence else [],
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 2,  # the runner misses a SIGTERM that comes while it starts
             "automountServiceAccountToken": False,
@@ -79,7 +84,7 @@ def manifest(sandbox: UUID, spec: SandboxSpec, install: UUID, settings: Settings
     }
 
 
-def _runner_config(settings: Settings) -> Config:
+def _runner_config(spec: SandboxSpec, settings: Settings) -> Config:
     host, port = host_and_port(settings.gateway_url or "")
     return Config(
         root=_FOLDERS["workspace"],
@@ -88,7 +93,7 @@ def _runner_config(settings: Settings) -> Config:
         env={"LANG": "C.UTF-8", "PATH": NODE_ON_PATH},
         grace_s=settings.stop_grace_ms / 1000,
         gateway=f"tcp:{host}:{port}",
-        proxy=None,
+        proxy=f"tcp:{host}:{port}" if spec.is_restricted else None,
         watched=True,
     )
 

@@ -13,6 +13,7 @@ from optio.programs import NpmProgram, Programs
 from optio.sandboxes.base import Runner, RunnerUnreachable, SandboxLost
 from optio.sandboxes.connection import Connection, OtherProtocol
 from optio.sandboxes.kubernetes.cluster import Cluster
+from optio.sandboxes.kubernetes.fence import Fence
 from optio.sandboxes.kubernetes.manifest import CONTAINER, INSTALL_LABEL, manifest, pod_name, script
 from optio.sandboxes.kubernetes.shipping import Shipper
 from optio.sandboxes.kubernetes.status import GONE, Pod
@@ -56,8 +57,11 @@ class PodSandboxes:
 
     async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_KIND) -> None:
         image = spec.image or self._settings.agent_image
+        fence = await Fence.around_gateway(self._settings) if spec.is_restricted else None
+        if fence:
+            await self._cluster.ensure_policy(fence.policy)  # first, so that the pod is never without it
         try:
-            await self._cluster.create(manifest(sandbox, spec, self._install, self._settings))
+            await self._cluster.create(manifest(sandbox, spec, self._install, self._settings, fence))
         except OptioError as error:
             # Not only on a conflict: a full quota is reported first, even if this very pod fills it.
             if not await self._exists(sandbox):
