@@ -10,7 +10,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 from websockets.exceptions import ConnectionClosed
 
-from optio.db import tables
+from optio.db.tables import Run
 from tests.support.server import Client
 
 
@@ -194,7 +194,7 @@ def test_the_database_matches_the_tables_and_holds_no_secret_in_the_clear(optio,
     with create_engine(
         "postgresql+psycopg://", creator=lambda: psycopg.connect(server.database_url)
     ).connect() as db:
-        assert compare_metadata(MigrationContext.configure(db), tables.Table.metadata) == []
+        assert compare_metadata(MigrationContext.configure(db), Run.metadata) == []
 
 
 def test_the_api_describes_itself_with_no_script_from_elsewhere(server):

@@ -10,7 +10,7 @@ from optio.api.requests import SESSION_COOKIE, Admin, Services, Viewer, identify
 from optio.api.views import Ok
 from optio.domain.access import Role
 from optio.domain.values import AnyCase, Instant, Moment, Name, Record
-from optio.services import keys, members
+from optio.services.accounts import keys, members
 
 routes = router("/api", "Access")
 

@@ -13,7 +13,7 @@ from optio.db.database import Transaction
 from optio.db.tables import Run
 from optio.domain.runs import State
 from optio.domain.values import MAX_PROMPT, Budget, Record
-from optio.services import tasks
+from optio.services.runs import tasks
 
 routes = router("/api/tasks", "Tasks")
 

@@ -17,7 +17,8 @@ from optio.db.columns import Json
 from optio.domain.definitions import Blueprint, DefinitionType, Standalone
 from optio.domain.errors import Invalid, NotFound, WrongState
 from optio.domain.runs import Kind
-from optio.services import definitions, progress
+from optio.services.automation import definitions
+from optio.services.runs import progress
 
 routes = router("/api", "Aliases")
 

@@ -2,7 +2,6 @@
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from optio.api import (
@@ -10,6 +9,7 @@ from optio.api import (
     actions,
     aliases,
     apply,
+    apps,
     budgets,
     comments,
     definitions,
@@ -17,6 +17,7 @@ from optio.api import (
     health,
     hooks,
     host_webhooks,
+    issues,
     logs,
     messages,
     repos,
@@ -47,6 +48,8 @@ _MODULES = (
     host_webhooks,
     access,
     apply,
+    apps,
+    issues,
     aliases,
     sockets,
 )
@@ -75,5 +78,4 @@ def create_api(core: Core) -> FastAPI:
         )
     for module in _MODULES:
         app.include_router(module.routes)
-    app.add_route("/", lambda _: RedirectResponse("/docs"), include_in_schema=False)
     return app

@@ -7,7 +7,7 @@ from fastapi import Body, Query
 from optio.api.requests import Member, Services, Viewer, router
 from optio.db.columns import Json
 from optio.domain.values import Record
-from optio.services import task_files
+from optio.services.automation import task_files
 
 routes = router("/api", "Tasks as files")
 

@@ -2,8 +2,8 @@
 
 from optio.api.requests import Admin, Services, Viewer, router
 from optio.domain.values import Record
-from optio.services import budgets
-from optio.services.budgets import Standing
+from optio.services.money import budgets
+from optio.services.money.budgets import Standing
 
 routes = router("/api/budgets", "Budgets")
 

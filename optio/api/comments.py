@@ -9,7 +9,7 @@ from optio.api.requests import Member, Services, Viewer, router
 from optio.api.views import Authored, with_authors
 from optio.db import runs
 from optio.domain.values import Instant, Prompt, Record
-from optio.services import comments
+from optio.services.runs import comments
 
 routes = router("/api/tasks/{task_id}/comments", "Tasks")
 

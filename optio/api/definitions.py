@@ -14,8 +14,9 @@ from optio.domain.errors import NotFound
 from optio.domain.params import Params
 from optio.domain.runs import Kind
 from optio.domain.values import Record
-from optio.services import definitions, search, triggers
-from optio.services.spawning import Firing, spawn
+from optio.services.automation import definitions, triggers
+from optio.services.automation.spawning import Firing, spawn
+from optio.services.runs import search
 
 routes = router("/api/tasks", "Definitions")
 

@@ -12,7 +12,7 @@ from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.domain.runs import State
 from optio.domain.values import Record
-from optio.services import dependencies, subtasks
+from optio.services.runs import dependencies, subtasks
 
 routes = router("/api/tasks/{task_id}", "Subtasks and dependencies")
 

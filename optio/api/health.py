@@ -7,7 +7,8 @@ from fastapi import Response
 from optio.api.requests import Admin, Services, router
 from optio.db.database import Unavailable
 from optio.domain.values import Record
-from optio.services import doctor, pool
+from optio.services import doctor
+from optio.services.execution import pool
 
 routes = router("/api", "Health")
 

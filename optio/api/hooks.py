@@ -11,7 +11,7 @@ from optio.db.columns import Json
 from optio.domain.errors import Conflict, Invalid, TooLarge, TooOften, Unauthenticated
 from optio.domain.triggers import Fate, Webhook
 from optio.domain.webhooks import MAX_BODY_BYTES, verify
-from optio.services import triggers, webhooks
+from optio.services.automation import triggers, webhooks
 
 routes = router("/api/hooks", "Triggers")
 

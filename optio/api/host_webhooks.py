@@ -7,7 +7,7 @@ from fastapi import Request
 from optio.api.requests import Admin, Services, router
 from optio.domain.addresses import GitPlatform
 from optio.domain.values import Record
-from optio.services import host_webhooks
+from optio.services.pulls import host_webhooks
 
 routes = router("/api", "Repos")
 

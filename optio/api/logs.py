@@ -18,7 +18,7 @@ from optio.db import logs, runs
 from optio.db.tables import Log, Run
 from optio.domain.text import plain
 from optio.domain.values import AnyCase, Record, instant
-from optio.services import streams
+from optio.services.runs import streams
 
 routes = router("/api/tasks", "Logs")
 

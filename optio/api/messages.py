@@ -10,7 +10,7 @@ from optio.db import runs
 from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.domain.values import Instant, Record
-from optio.services import messages
+from optio.services.runs import messages
 
 routes = router("/api/tasks/{task_id}", "Tasks")
 

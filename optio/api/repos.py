@@ -14,9 +14,9 @@ from optio.domain.equipment import UNSUPPORTED
 from optio.domain.errors import Curable, Incurable
 from optio.domain.repos import RepoSettings
 from optio.domain.values import AnyCase, Branch, Instant, Name, Record, RepoUrl
-from optio.services import repos
-from optio.services.hosts import Remote
-from optio.services.secrets import Reach
+from optio.services.accounts.secrets import Reach
+from optio.services.pulls import repos
+from optio.services.pulls.hosts import Remote
 
 routes = router("/api/repos", "Repos")
 

@@ -18,8 +18,9 @@ from optio.db.database import Transaction
 from optio.domain.access import Caller, Role
 from optio.domain.errors import Forbidden, Invalid, TooLarge, Unauthenticated
 from optio.domain.values import Record, storable
-from optio.services import keys, repeats
+from optio.services.accounts import keys
 from optio.services.core import Core
+from optio.services.runs import repeats
 
 MAX_BODY_BYTES = 4 << 20
 SESSION_COOKIE = "optio_session"

@@ -7,7 +7,7 @@ from pydantic import Field
 from optio.api.requests import Admin, Member, Services, router
 from optio.domain.secrets import GLOBAL, Scope, SecretName, SecretValue
 from optio.domain.values import Instant, Record
-from optio.services.credentials import Validation, validate
+from optio.services.accounts.credentials import Validation, validate
 
 routes = router("/api/secrets", "Secrets")
 

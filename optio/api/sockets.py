@@ -19,8 +19,8 @@ from optio.domain.access import Caller
 from optio.domain.errors import Forbidden, NotFound, TooOften, Unauthenticated
 from optio.domain.runs import Kind
 from optio.domain.values import instant
-from optio.services import streams
 from optio.services.core import Core
+from optio.services.runs import streams
 
 routes = APIRouter()
 

@@ -23,7 +23,8 @@ from optio.db.database import Transaction
 from optio.domain.definitions import Blueprint, Standalone
 from optio.domain.runs import Kind, State
 from optio.domain.values import Record
-from optio.services import definitions, progress, search, subtasks, tasks
+from optio.services.automation import definitions
+from optio.services.runs import progress, search, subtasks, tasks
 
 routes = router("/api/tasks", "Tasks")
 

@@ -13,8 +13,9 @@ from optio.domain.params import Params, checked_params
 from optio.domain.prompts import WRAPPER
 from optio.domain.templates import Template, render
 from optio.domain.values import Instant, Record, RepoUrl
-from optio.services import repos, templates
-from optio.services.templates import TemplateKind, TemplateSettings
+from optio.services.automation import templates
+from optio.services.automation.templates import TemplateKind, TemplateSettings
+from optio.services.pulls import repos
 
 routes = router("/api/prompt-templates", "Templates")
 

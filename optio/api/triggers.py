@@ -15,7 +15,7 @@ from optio.domain.access import Caller, Role
 from optio.domain.definitions import DefinitionType
 from optio.domain.triggers import AnyTrigger, Receipt, Schedule, TriggerType
 from optio.domain.values import Instant, Record
-from optio.services import definitions, triggers
+from optio.services.automation import definitions, triggers
 
 routes = router("/api/tasks", "Triggers")
 

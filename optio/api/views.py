@@ -14,8 +14,8 @@ from optio.domain.definitions import DefinitionType
 from optio.domain.pulls import PullState
 from optio.domain.runs import Kind, State, TaskType
 from optio.domain.values import Instant, Money, Record, instant
-from optio.services import members
-from optio.services.progress import Summary
+from optio.services.accounts import members
+from optio.services.runs.progress import Summary
 
 
 class Ok(Record):

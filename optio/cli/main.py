@@ -5,7 +5,7 @@ from io import TextIOWrapper
 
 from typer import Typer
 
-from optio.cli import budgets, definitions, doctor, repos, run, secrets, serving, tasks
+from optio.cli import apps, budgets, definitions, doctor, repos, run, secrets, serving, tasks
 from optio.cli.client import Refused, Unreachable
 from optio.cli.output import note
 from optio.domain.errors import Invalid, OptioError
@@ -17,7 +17,7 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (serving, run, tasks, definitions, repos, secrets, budgets, doctor):
+for commands in (serving, run, tasks, definitions, repos, secrets, budgets, apps, doctor):
     app.add_typer(commands.app)
 
 

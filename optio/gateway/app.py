@@ -15,7 +15,7 @@ from optio.gateway.models import ModelRoutes
 from optio.gateway.providers import error_body
 from optio.gateway.upstream import MAX_REQUEST_BYTES, Upstream
 from optio.services.engine import Engine
-from optio.services.passes import Pass, Passes
+from optio.services.execution.passes import Pass, Passes
 
 Route = Callable[[web.Request, Pass], Awaitable[web.StreamResponse]]
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]

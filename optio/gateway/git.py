@@ -8,9 +8,9 @@ from aiohttp import StreamReader, web
 from optio.domain.errors import Forbidden, Incurable, Invalid
 from optio.domain.text import cut
 from optio.forges.mirror import Mirror
-from optio.services.hosts import Hosts
-from optio.services.passes import Pass
-from optio.services.pushes import Pushes
+from optio.services.execution.passes import Pass
+from optio.services.pulls.hosts import Hosts
+from optio.services.pulls.pushes import Pushes
 
 _FLUSH = b"0000"
 _MAX_COMMANDS = 1000

@@ -16,8 +16,8 @@ from optio.domain.errors import CannotStart, Curable, Forbidden, Invalid
 from optio.forges.downloads import proxy_for
 from optio.gateway.git import GitRoutes
 from optio.gateway.upstream import only, relay
-from optio.services.passes import Pass
-from optio.services.vault import Vault
+from optio.services.accounts.vault import Vault
+from optio.services.execution.passes import Pass
 
 _JSON = "application/vnd.git-lfs+json"
 _SEALED = "Optio-Transfer"

@@ -7,7 +7,7 @@ from optio.domain.errors import Curable, Incurable, NotFound
 from optio.domain.mcp import HttpServer, filled, not_connected, secrets_of
 from optio.domain.turns import incurable
 from optio.gateway.upstream import Upstream, only, relay
-from optio.services.passes import Pass, Passes
+from optio.services.execution.passes import Pass, Passes
 
 _SENT_ON = ("mcp-", "content-type", "accept", "last-event-id", "user-agent")
 _SENT_BACK = ("mcp-", "content-type", "retry-after")

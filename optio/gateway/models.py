@@ -21,7 +21,7 @@ from optio.domain.turns import failed_by
 from optio.gateway import providers
 from optio.gateway.meters import Meter
 from optio.gateway.upstream import Upstream, only, relay
-from optio.services.passes import Pass, Passes
+from optio.services.execution.passes import Pass, Passes
 from optio.settings import Settings
 
 _SENT_ON = ("content-type", "accept", "user-agent", "x-stainless-")

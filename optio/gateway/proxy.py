@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from optio.domain import egress
 from optio.domain.errors import Unauthenticated
 from optio.sandboxes.runner.relay import Streams, splice
-from optio.services.passes import Pass, Passes
+from optio.services.execution.passes import Pass, Passes
 
 _HEAD_TIMEOUT_S = 60
 _CONNECT_TIMEOUT_S = 10

@@ -26,11 +26,12 @@ from optio.programs import Programs
 from optio.sandboxes import open_sandboxes, unix
 from optio.server.process import in_background, listen
 from optio.services import install
+from optio.services.accounts.vault import Vault
 from optio.services.core import Core
 from optio.services.engine import Engine
-from optio.services.vault import Vault
 from optio.settings import Settings
 from optio.temporal.client import Temporal
+from optio.web import add_pages
 from optio.workflows.fire_schedule import FireSchedule
 from optio.workflows.repo_task import RepoTask
 from optio.workflows.standalone_run import StandaloneRun
@@ -59,7 +60,7 @@ async def running_core(settings: Settings) -> AsyncIterator[Core]:
 @asynccontextmanager
 async def running_api(core: Core, listener: socket.socket) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        create_api(core),
+        add_pages(create_api(core)),
         lifespan="off",
         log_config=None,
         access_log=False,  # the sign-in link holds a token

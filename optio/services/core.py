@@ -4,9 +4,9 @@ from uuid import UUID
 
 from optio.db.database import Database
 from optio.forges import Forges
-from optio.services.hosts import Hosts
-from optio.services.secrets import Secrets
-from optio.services.vault import Vault
+from optio.services.accounts.secrets import Secrets
+from optio.services.accounts.vault import Vault
+from optio.services.pulls.hosts import Hosts
 from optio.settings import Settings
 
 

@@ -11,10 +11,13 @@ from optio.domain.equipment import Grants
 from optio.domain.errors import Curable, Incurable
 from optio.domain.mcp import secrets_named
 from optio.domain.values import Record
-from optio.services import definitions, pool, repos, secrets
+from optio.services.accounts import secrets
+from optio.services.accounts.credentials import try_model_key
+from optio.services.accounts.secrets import Reach
+from optio.services.automation import definitions
 from optio.services.core import Core
-from optio.services.credentials import try_model_key
-from optio.services.secrets import Reach
+from optio.services.execution import pool
+from optio.services.pulls import repos
 
 _AT_ONCE = 8
 

@@ -8,21 +8,22 @@ from optio.db import feed, outbox
 from optio.db.database import Unavailable
 from optio.domain.errors import OptioError
 from optio.sandboxes.base import Sandboxes
-from optio.services import dependencies, repeats, webhooks
-from optio.services.admission import Admission
-from optio.services.attempts import Attempts
-from optio.services.closing import Closing
+from optio.services.automation import webhooks
+from optio.services.automation.firing import Ticks
+from optio.services.automation.schedules import Alarms
 from optio.services.core import Core
-from optio.services.delivery import Delivery
-from optio.services.desk import Desks
-from optio.services.firing import Ticks
-from optio.services.passes import Passes
-from optio.services.pool import Pool
-from optio.services.pushes import Pushes
-from optio.services.schedules import Alarms
-from optio.services.turns import Turns
-from optio.services.watch import Watch
-from optio.services.worktrees import Worktrees
+from optio.services.execution.closing import Closing
+from optio.services.execution.desk import Desks
+from optio.services.execution.passes import Passes
+from optio.services.execution.pool import Pool
+from optio.services.execution.turns import Turns
+from optio.services.execution.worktrees import Worktrees
+from optio.services.pulls.delivery import Delivery
+from optio.services.pulls.pushes import Pushes
+from optio.services.pulls.watch import Watch
+from optio.services.runs import dependencies, repeats
+from optio.services.runs.admission import Admission
+from optio.services.runs.attempts import Attempts
 from optio.temporal.client import Temporal
 from optio.temporal.schedules import Schedules
 

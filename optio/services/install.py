@@ -7,8 +7,8 @@ from sqlalchemy import delete, insert, select
 from optio.db.database import Database, Transaction
 from optio.db.migrations import migrate
 from optio.db.tables import ApiKey, Install
-from optio.services import keys, members
-from optio.services.vault import Vault
+from optio.services.accounts import keys, members
+from optio.services.accounts.vault import Vault
 
 
 async def prepare(db: Database, vault: Vault, admin_token: str | None) -> UUID:

@@ -1,0 +1,5 @@
+"""Apps, their data and their tasks."""
+
+from fastapi import APIRouter
+
+routes = APIRouter()

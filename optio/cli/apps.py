@@ -1,0 +1,5 @@
+"""`optio apps` and `optio data`."""
+
+from typer import Typer
+
+app = Typer()

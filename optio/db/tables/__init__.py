@@ -1,0 +1,37 @@
+"""Every table. After a change here, `make migration` brings the migration into line."""
+
+from optio.db.tables.accounts import Answer, ApiKey, Install, Member, Secret, User, Workspace
+from optio.db.tables.definitions import DedupeKey, Definition, PromptTemplate, Repo, Trigger, TriggerDelivery
+from optio.db.tables.money import MonthlyBudget, Spend
+from optio.db.tables.runs import HAS_LOOSE_ENDS, Dependency, Event, OutboxRow, Run
+from optio.db.tables.talk import Comment, Message
+from optio.db.tables.turns import Log, Sandbox, SavedWork, Turn
+
+__all__ = [
+    "HAS_LOOSE_ENDS",
+    "Answer",
+    "ApiKey",
+    "Comment",
+    "DedupeKey",
+    "Definition",
+    "Dependency",
+    "Event",
+    "Install",
+    "Log",
+    "Member",
+    "Message",
+    "MonthlyBudget",
+    "OutboxRow",
+    "PromptTemplate",
+    "Repo",
+    "Run",
+    "Sandbox",
+    "SavedWork",
+    "Secret",
+    "Spend",
+    "Trigger",
+    "TriggerDelivery",
+    "Turn",
+    "User",
+    "Workspace",
+]

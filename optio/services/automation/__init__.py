@@ -1,0 +1,1 @@
+"""Definitions, and the triggers and templates that spawn their runs."""

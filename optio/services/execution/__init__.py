@@ -1,0 +1,1 @@
+"""An agent's turn, from a place in a sandbox to a cleared desk."""

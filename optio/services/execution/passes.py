@@ -1,0 +1,127 @@
+"""What the gateway may do for a turn's token. A database outage is waited out."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TypeVar, cast
+from uuid import UUID, uuid4
+
+from sqlalchemy import bindparam, func, select
+
+from optio.db import feed, runs, turns
+from optio.db.database import Database, Transaction, Unavailable
+from optio.db.tables import Run, Sandbox, Turn
+from optio.domain.errors import Forbidden, Unauthenticated
+from optio.domain.sandboxes import SandboxSpec
+from optio.domain.turns import Outcome
+from optio.domain.usage import Usage
+from optio.services.accounts.secrets import Reach, Secrets, missing
+from optio.services.accounts.vault import Vault
+from optio.services.money import budgets, ledger
+
+T = TypeVar("T")
+
+_RECHECK_S = 10
+_OUTAGE_PAUSE_S = 0.25
+
+# One statement, without the columns that may be large, because every model call waits for it.
+_OF_TURN = [column for column in Turn.__table__.c if column.key != "report"]
+_OF_RUN = [column for column in Run.__table__.c if column.key not in ("prompt", "feedback")]
+_LIVE = select(*_OF_TURN, *_OF_RUN, budgets.SPENT_BY_RUN).where(
+    Turn.id == bindparam("id"), Run.id == Turn.run_id, turns.IS_LIVE, Turn.stopped.is_(None)
+)
+
+
+@dataclass(frozen=True)
+class Pass:
+    turn: Turn
+    """Without its report."""
+    run: Run
+    """Without its prompt and feedback."""
+    spent_budget: str | None
+    """The subject of a monthly budget that has nothing left."""
+
+    @property
+    def may_be_overspent(self) -> bool:
+        """Spares most calls a second query."""
+        is_at_limit = (self.run.cost_usd or 0) >= (self.run.budget_usd or 0)
+        return is_at_limit or self.spent_budget is not None or ledger.has_unknown_price(self.run)
+
+
+class Passes:
+    def __init__(self, db: Database, vault: Vault, secrets: Secrets) -> None:
+        self._db, self._vault, self._secrets = db, vault, secrets
+
+    async def admit(self, token: str) -> Pass:
+        turn_id = self._vault.turn_of(token)
+        if not (found := turn_id and await self._find(turn_id)):
+            raise Unauthenticated("This token's turn is over.")
+        return found
+
+    async def sandbox(self, holder: Pass) -> SandboxSpec:
+        spec = select(Sandbox.spec).where(Sandbox.id == holder.turn.sandbox_id)
+        if not (found := await self._ask(lambda tx: tx.value(spec))):
+            raise Unauthenticated("This token's sandbox is gone.")
+        return found
+
+    async def confirm(self, holder: Pass) -> None:
+        await self.admit(self._vault.turn_token(holder.turn.id))
+
+    async def until_revoked(self, holder: Pass) -> None:
+        with self._db.feed.listen(feed.about("stop", holder.turn.id)) as listener:
+            await listener.wait(1)
+            while await self._find(holder.turn.id):
+                await listener.wait(_RECHECK_S)
+
+    async def secrets(self, holder: Pass, names: Collection[str]) -> dict[str, str]:
+        """As they were when the turn started, or else as they are."""
+        sealed = holder.turn.sealed_secrets
+        known: dict[str, str] = json.loads(self._vault.open(sealed, holder.turn.id)) if sealed else {}
+        if others := set(names) - set(known):
+            known |= await self._ask(lambda tx: self._secrets.values(tx, Reach.of(holder.run), others))
+        for name in others - set(known):
+            raise missing(name)
+        return {name: known[name] for name in names}
+
+    async def require_budget(self, holder: Pass) -> None:
+        if holder.may_be_overspent and (why := await self._ask(lambda tx: ledger.overspent(tx, holder.run))):
+            await self.stop(holder, why)
+            raise Forbidden(why.message)
+
+    async def keep_active(self, holder: Pass, every_s: float) -> None:
+        """Until cancelled, so that an agent that waits for the gateway does not look stalled."""
+        while True:
+            await asyncio.sleep(every_s)
+            await self._ask(lambda tx: runs.amend(tx, holder.run, last_activity_at=func.now()))
+
+    async def stop(self, holder: Pass, why: Outcome) -> None:
+        await self._ask(lambda tx: turns.stop(tx, holder.turn.id, why))
+
+    async def charge(self, holder: Pass, usage: Usage) -> None:
+        call_id = uuid4()
+        await _patiently(lambda: ledger.charge(self._db, call_id, holder.turn, holder.run, usage))
+
+    async def _find(self, turn_id: UUID) -> Pass | None:
+        if not (row := (await self._ask(lambda tx: tx.execute(_LIVE, {"id": turn_id}))).first()):
+            return None
+        values = iter(row)
+        turn = SimpleNamespace(**{column.key: next(values) for column in _OF_TURN})
+        run = SimpleNamespace(**{column.key: next(values) for column in _OF_RUN})
+        return Pass(cast(Turn, turn), cast(Run, run), next(values))
+
+    async def _ask(self, question: Callable[[Transaction], Awaitable[T]]) -> T:
+        async def once() -> T:
+            async with self._db.autocommit() as tx:
+                return await question(tx)
+
+        return await _patiently(once)
+
+
+async def _patiently(work: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await work()
+        except Unavailable:
+            await asyncio.sleep(_OUTAGE_PAUSE_S)

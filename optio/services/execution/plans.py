@@ -1,0 +1,52 @@
+"""How a run's next turn is to be run, and in what kind of sandbox."""
+
+import hashlib
+from dataclasses import dataclass
+
+from optio.db.database import Transaction
+from optio.db.tables import Run
+from optio.domain.agents import Recipe
+from optio.domain.definitions import Standalone
+from optio.domain.equipment import Grants
+from optio.domain.mcp import secrets_named
+from optio.domain.repos import repo_recipe
+from optio.domain.runs import Kind
+from optio.domain.sandboxes import SandboxSpec
+from optio.domain.secrets import CLAUDE_TOKEN, COPILOT_TOKEN
+from optio.services.accounts import secrets
+from optio.services.automation import definitions
+from optio.services.pulls import repos
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    sandbox: SandboxSpec
+    agents_per_sandbox: int
+    slots: int
+
+
+def of_standalone(task: Standalone) -> Plan:
+    recipe = task.recipe.model_copy(update={"build": task.build})
+    return Plan(recipe, task.sandbox, task.agents_per_sandbox, task.slots)
+
+
+async def of_run(tx: Transaction, run: Run) -> Plan | None:
+    """From the settings as they are now. None if the run's standalone task is paused or gone."""
+    definition = await definitions.find(tx, run.definition_id)
+    settings = definition.settings if definition else None
+    if run.kind is Kind.STANDALONE_RUN:
+        return of_standalone(settings) if isinstance(settings, Standalone) and settings.enabled else None
+    repo = await repos.settings_of(tx, run)
+    recipe = repo_recipe(run.agent_type, repo, run.options, settings or Grants())
+    recipe.build = repo.build
+    return Plan(recipe, repo.sandbox, repo.max_agents_per_pod, repo.slots)
+
+
+async def shape(tx: Transaction, plan: Plan, reach: secrets.Reach) -> str:
+    """Runs in one sandbox can read each other's environment and tokens, so they must hold the same rights."""
+    recipe = plan.recipe
+    unrouted = {"claude-code": [CLAUDE_TOKEN], "copilot": [COPILOT_TOKEN]}.get(recipe.agent_type, [])
+    held = await secrets.resolve(tx, reach, [*recipe.secrets, *secrets_named(recipe.mcp_servers), *unrouted])
+    parts = (sorted(secret.id for secret in held.values()), recipe.mcp_servers, plan.sandbox)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -1,0 +1,202 @@
+"""An agent's turn, from its sandbox to its exit. Any worker can pick it up at any point."""
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from uuid import UUID
+
+from sqlalchemy import func
+
+from optio.agent_types import AGENT_TYPES
+from optio.agent_types.base import Briefing, Credential
+from optio.db import runs, turns
+from optio.db.database import Database
+from optio.db.tables import Run, Turn
+from optio.domain.agents import Report
+from optio.domain.building import Build
+from optio.domain.errors import Curable, Incurable
+from optio.domain.mcp import secrets_named
+from optio.domain.prompts import turn_prompt
+from optio.domain.runs import Move, State
+from optio.domain.secrets import KEPT_BY_THE_GATEWAY
+from optio.domain.turns import STOPPED, SUCCEEDED, Ending, Outcome, curable, incurable
+from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
+from optio.services.accounts.secrets import Reach, Secrets, missing
+from optio.services.execution import saved_work
+from optio.services.execution.courier import Courier
+from optio.services.execution.desk import Desk, Desks, Setting
+from optio.services.execution.follower import AGENT_STEP, Follower, Overtaken
+from optio.services.execution.pool import Pool
+from optio.services.execution.setup import Needs, set_up
+from optio.services.execution.worktrees import Worktrees
+from optio.services.money import ledger
+from optio.settings import Settings
+
+_UNROUTED = "{} cannot go through the gateway, so the CLI holds it. Usage is the CLI's own figure."
+
+
+async def load_live(db: Database, turn_id: UUID) -> tuple[Turn, Run] | None:
+    async with db.autocommit() as tx:
+        turn = await turns.find(tx, turn_id)
+        return (turn, await runs.get(tx, turn.run_id)) if turn and not turn.ended_at else None
+
+
+def lost(error: SandboxLost) -> Outcome:
+    return Outcome(ending=Ending.LOST, message=str(error))
+
+
+def _standalone_setting(desk: Desk) -> Setting:
+    """A script gets its parameters as data, since its `command` is never templated."""
+    params_file = f"{desk.home}/params.json"
+    return Setting(
+        desk.run.prompt, {"OPTIO_PARAMS_FILE": params_file}, {params_file: json.dumps(desk.run.params or {})}
+    )
+
+
+class Turns:
+    def __init__(
+        self,
+        db: Database,
+        pool: Pool,
+        desks: Desks,
+        secrets: Secrets,
+        worktrees: Worktrees,
+        settings: Settings,
+    ) -> None:
+        self._db, self._pool, self._desks = db, pool, desks
+        self._secrets, self._worktrees, self._settings = secrets, worktrees, settings
+
+    async def start_agent(self, turn_id: UUID) -> None:
+        """A head start, which may be cut short at any point. `run_agent` does whatever is left."""
+        await self._attempt(turn_id, self._start)
+
+    async def run_agent(self, turn_id: UUID) -> bool:
+        """Record how the agent ended, and return whether it succeeded."""
+        outcome = await self._attempt(turn_id, self._run)
+        return outcome is not None and outcome.ending is Ending.SUCCEEDED
+
+    async def _attempt(self, turn_id: UUID, work: Callable[[Turn, Run], Awaitable[object]]) -> Outcome | None:
+        if not (live := await load_live(self._db, turn_id)) or live[0].outcome:
+            return live[0].outcome if live else None
+        try:
+            outcome = await work(*live)
+        except (RunnerUnreachable, Overtaken):
+            raise  # the agent may be alive and well, so this step is tried again and not the turn
+        except TurnStopped:
+            outcome = STOPPED
+        except SandboxLost as error:
+            outcome = lost(error)
+        except Incurable as error:
+            outcome = incurable(str(error))
+        except Curable as error:
+            outcome = curable(str(error))
+        if not isinstance(outcome, Outcome):
+            return None
+        async with self._db.autocommit() as tx:
+            await turns.amend(tx, turn_id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now())
+        return outcome
+
+    async def _start(self, turn: Turn, run: Run) -> tuple[Desk, Follower, Credential | None]:
+        if turn.stopped and not turn.started_at:
+            raise TurnStopped
+        secrets = self._desks.unseal(turn) if turn.sealed_secrets else await self._read_secrets(turn, run)
+        desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run, secrets)
+        agent, program = AGENT_TYPES[turn.recipe.agent_type], ""
+        stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
+        follower = Follower(self._db, desk, stall_ms / 1000, self._settings.stall_limit_ms / 1000)
+        if agent.program:
+            locating = self._pool.sandboxes.locate(turn.sandbox_id, agent.program)
+            program = await follower.download(agent.program.command, locating)
+        credential = agent.credential(turn.recipe, secrets)
+        if not turn.started_at:
+            if credential and not credential.routed:
+                await follower.note(_UNROUTED.format(credential.name))
+            await self._prepare(desk, follower, secrets)
+            desk = await self._mark_started(desk, follower.report, secrets)
+        await desk.runner.start(turn.id, AGENT_STEP, await self._job(desk, program, secrets))
+        return desk, follower, credential
+
+    async def _run(self, turn: Turn, run: Run) -> Outcome:
+        desk, follower, credential = await self._start(turn, run)
+        agent = AGENT_TYPES[turn.recipe.agent_type]
+        courier = (
+            Courier(self._db, desk, agent.as_input).attending() if agent.takes_messages else nullcontext()
+        )
+        async with courier as heed:
+            ending = await follower.follow(AGENT_STEP, agent.read, heed)
+        if credential and not credential.routed:
+            await ledger.charge_reported(self._db, turn, run, follower.report)
+        return self._judge(desk, ending, follower.report)
+
+    async def _read_secrets(self, turn: Turn, run: Run) -> dict[str, str]:
+        """Those that the agent gets, and those that it must never get, to redact should it come by one."""
+        needed = [*turn.recipe.secrets, *secrets_named(turn.recipe.mcp_servers)]
+        async with self._db.autocommit() as tx:
+            found = await self._secrets.values(tx, Reach.of(run), [*needed, *KEPT_BY_THE_GATEWAY])
+        credential = AGENT_TYPES[turn.recipe.agent_type].credential(turn.recipe, found)
+        for name in (*needed, credential and credential.name):
+            if name and name not in found:
+                raise missing(name)
+        return found
+
+    async def _prepare(self, desk: Desk, follower: Follower, secrets: dict[str, str]) -> None:
+        if desk.run.feedback:
+            await saved_work.restore(self._db, desk)
+        needs = await self._worktrees.check_out(desk, follower) if desk.run.repo_url else Needs()
+        if needs.any or desk.turn.recipe.build != Build():
+            async with self._db.autocommit() as tx:  # set-up may print a secret that is changed meanwhile
+                await turns.amend(tx, desk.turn.id, sealed_secrets=self._desks.seal(desk.turn, secrets))
+            await set_up(self._pool.sandboxes, desk, follower, needs, secrets)
+
+    async def _mark_started(self, desk: Desk, report: Report, secrets: dict[str, str]) -> Desk:
+        """Before the start itself, so that an agent is never running while its record says that it is not."""
+        async with self._db.transaction() as tx:
+            run = await runs.get(tx, desk.run.id, lock=True)
+            is_new = Turn.started_at.is_(None) & Turn.stopped.is_(None) & Turn.outcome.is_(None)
+            known = {"sealed_secrets": self._desks.seal(desk.turn, secrets), "report": report}
+            if not (turn := await turns.amend(tx, desk.turn.id, is_new, started_at=func.now(), **known)):
+                raise Overtaken("The turn changed while its desk was being set.")
+            move = Move(State.RUNNING, "worktree_created")
+            return replace(desk, turn=turn, run=await runs.transition(tx, run, move, worktree_state="active"))
+
+    async def _job(self, desk: Desk, program: str, secrets: dict[str, str]) -> Job:
+        recipe, conversation = desk.turn.recipe, desk.run.session_id
+        agent, granted = AGENT_TYPES[recipe.agent_type], {name: secrets[name] for name in recipe.secrets}
+        credential = agent.credential(recipe, secrets)
+        held = granted | (
+            {credential.name: secrets[credential.name]} if credential and not credential.routed else {}
+        )
+        launch = agent.launch(
+            Briefing(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation, held)
+        )
+        setting = await self._worktrees.setting(desk) if desk.run.repo_url else _standalone_setting(desk)
+        return Job(
+            argv=launch.argv,
+            cwd=desk.folder,
+            timeout_s=self._settings.turn_timeout_ms / 1000,
+            env=granted | desk.env | await desk.exported() | setting.env | dict(launch.env),
+            stdin=agent.as_input(
+                turn_prompt(setting.task, desk.run.feedback, remembers_task=conversation is not None)
+            ),
+            listens=agent.takes_messages,
+            files=desk.files | setting.files | dict(launch.files),
+            merge_stderr=launch.merge_stderr,
+        )
+
+    def _judge(self, desk: Desk, ending: Exit, report: Report) -> Outcome:
+        if ending.stopped:
+            return STOPPED
+        if ending.timed_out and report.succeeded:
+            return SUCCEEDED  # it had finished, and waited for Optio to return
+        if ending.timed_out:
+            minutes = self._settings.turn_timeout_ms / 60_000
+            return incurable(
+                f"The agent was ended at its time limit of {minutes:g} minutes. "
+                "Resume the task, or raise OPTIO_TURN_TIMEOUT_MS."
+            )
+        if ending.out_of_memory and ending.code:
+            return incurable("The agent ran out of memory. Raise memoryLimit, then resume the task.")
+        if ending.flooded:
+            return incurable("The agent was ended for printing more than a log may hold.")
+        return AGENT_TYPES[desk.turn.recipe.agent_type].judge(ending.code, desk.redact(ending.stderr), report)

@@ -1,0 +1,117 @@
+"""Setting a repo task's desk: its worktree, and what its agent is told."""
+
+import json
+
+from optio.db import runs, turns
+from optio.db.database import Database
+from optio.domain.addresses import parse_repo
+from optio.domain.errors import Curable, Incurable
+from optio.domain.prompts import TASK_FILE, Assignment
+from optio.domain.repos import merges_automatically
+from optio.domain.submodules import is_relative
+from optio.services.automation import templates
+from optio.services.execution import submodules
+from optio.services.execution.desk import Desk, Setting
+from optio.services.execution.follower import Follower
+from optio.services.execution.setup import Needs
+from optio.services.pulls import repos
+from optio.services.pulls.hosts import Hosts, Remote
+from optio.settings import Settings
+
+
+class Worktrees:
+    def __init__(self, db: Database, hosts: Hosts, settings: Settings) -> None:
+        self._db, self._hosts, self._settings = db, hosts, settings
+
+    async def check_out(self, desk: Desk, follower: Follower) -> Needs:
+        run, remote = desk.run, await self._hosts.of(desk.run)
+        await remote.mirror.refresh(fresh_since=desk.turn.created_at.timestamp())
+        base, branch = run.repo_branch or (await remote.forge.describe()).default_branch, run.branch or ""
+        heads = await remote.mirror.heads(base, branch)
+        if base not in heads:
+            raise Incurable(
+                f"{remote.address.url} has no branch {base}. Push that branch and retry, "
+                "or make a new task with another repoBranch."
+            )
+        if not run.repo_branch:
+            async with self._db.autocommit() as tx:
+                await runs.amend(tx, run, repo_branch=base)
+        env = {
+            "STORE": f"{desk.runner.root}/repo.git",
+            "REMOTE": f"{desk.runner.gateway_url}/git/{remote.address.full_name}.git",
+            "COMMITS": " ".join(heads.values()),
+            "REFSPECS": " ".join(f"+refs/heads/{name}:refs/heads/{name}" for name in heads),
+            "BASE": base,
+            "BASE_SHA": heads[base],
+            "BRANCH": branch,
+            "BRANCH_SHA": heads.get(branch, ""),
+            "TASK_FILE": TASK_FILE,
+        }
+        config = {f"{desk.home}/.gitconfig": self._git_config(desk)}
+        if (said := await desk.script("fetch", env, files=config, lock="store")).code:
+            raise Curable(f"The sandbox could not fetch the repo: {said.text}")
+        if (said := await desk.script("checkout", env)).code:
+            raise Curable(f"The sandbox could not check out {base}: {said.text}")
+        has, served = said.text.splitlines(), []
+        if ".gitmodules" in has:
+            served = await self._serve_submodules(desk, follower, remote, heads[base])
+        return Needs(base, has_script=".optio/setup.sh" in has, has_lfs="lfs" in has, submodules=served)
+
+    async def _serve_submodules(self, desk: Desk, follower: Follower, remote: Remote, base: str) -> list[str]:
+        found = await submodules.find(remote, base, fresh_since=desk.turn.created_at)
+        for refusal in found.refusals:
+            await follower.note(f"A submodule is left out. {refusal}")
+        recipe = desk.turn.recipe.model_copy(
+            update={"submodules": sorted({name for _, name in found.served})}
+        )
+        async with self._db.autocommit() as tx:
+            await turns.amend(tx, desk.turn.id, recipe=recipe)
+        rewrites = "".join(
+            f'[url "{desk.runner.gateway_url}/git/{name}.git"]\ninsteadOf = {json.dumps(url)}\n'
+            for url, name in found.served
+            if not is_relative(url)
+        )
+        await desk.runner.write_file(f"{desk.home}/.config/git/config", rewrites.encode())
+        return [url for url, _ in found.served]
+
+    async def setting(self, desk: Desk) -> Setting:
+        async with self._db.autocommit() as tx:
+            run = await runs.get(tx, desk.run.id)
+            repo = await repos.settings_of(tx, run)
+            wrapper = await templates.effective(tx, run.workspace_id, run.repo_url)
+        assignment = Assignment(
+            task_id=run.id,
+            title=run.title,
+            prompt=run.prompt,
+            repo_name=parse_repo(run.repo_url or "").full_name,
+            branch=run.branch or "",
+            base_branch=run.repo_branch or "",
+            pull_request_file=pull_request_file(desk),
+            issue_number=run.ticket_external_id,
+            auto_merge=merges_automatically(repo, run.options),
+            draft=repo.cautious_mode,
+            ci_changes_allowed=repo.allow_ci_changes,
+        )
+        return Setting(
+            task=assignment.wrapped(wrapper.template),
+            env={"OPTIO_PULL_REQUEST_FILE": assignment.pull_request_file},
+            files={f"{desk.folder}/{TASK_FILE}": assignment.task_file()},
+        )
+
+    def _git_config(self, desk: Desk) -> str:
+        name, email = self._settings.git_author_name, self._settings.git_author_email
+        return f"""\
+[user]
+name = {json.dumps(name, ensure_ascii=False)}
+email = {json.dumps(email, ensure_ascii=False)}
+[http "{desk.runner.gateway_url}"]
+extraHeader = Authorization: Bearer {desk.token}
+[pull]
+rebase = false
+[lfs]
+locksverify = false
+"""
+
+
+def pull_request_file(desk: Desk) -> str:
+    return f"{desk.home}/pull-request.md"

@@ -1,0 +1,102 @@
+"""Monthly budgets: of a workspace, of an agent type, and of a definition. Months are UTC's."""
+
+from decimal import Decimal
+from uuid import UUID
+
+from sqlalchemy import Date, Text, case, cast, func, literal, select
+from sqlalchemy.dialects.postgresql import insert
+
+from optio.db.database import Transaction
+from optio.db.tables import MonthlyBudget, Run
+from optio.domain.access import Caller
+from optio.domain.agents import AgentChoice, AgentName
+from optio.domain.errors import Invalid
+from optio.domain.values import Budget, Money, Record
+from optio.services.automation import definitions
+
+WORKSPACE = "workspace"
+
+_THIS_MONTH = cast(func.date_trunc("month", func.now()), Date)
+_SPENT = case((MonthlyBudget.month == _THIS_MONTH, MonthlyBudget.spent_usd), else_=0)
+_KEY = ["workspace_id", "subject"]
+
+SPENT_BY_RUN = (
+    select(MonthlyBudget.subject)
+    .where(
+        MonthlyBudget.workspace_id == Run.workspace_id,
+        MonthlyBudget.subject.in_([literal(WORKSPACE), Run.agent_type, cast(Run.definition_id, Text)]),
+        MonthlyBudget.monthly_usd <= _SPENT,
+    )
+    .limit(1)
+    .scalar_subquery()
+)
+"""In a query of runs: the subject of a budget that covers the run, and has nothing left."""
+
+
+class Limit(Record):
+    """With neither an agent type nor a definition, it is the workspace's."""
+
+    agent_type: AgentChoice | None = None
+    definition_id: UUID | None = None
+    monthly_usd: Budget | None
+    """Null for no limit."""
+
+
+class Standing(Limit):
+    spent_usd: Money
+
+
+def exhausted(subject: str) -> str:
+    whose = (
+        "The workspace"
+        if subject == WORKSPACE
+        else subject
+        if subject in list(AgentName)
+        else "Its definition"
+    )
+    return f"{whose} has spent this month's budget. Raise it with `optio budget set`, then resume the task."
+
+
+async def count(tx: Transaction, run: Run, amount: Decimal) -> None:
+    subjects = [str(subject) for subject in (WORKSPACE, run.agent_type, run.definition_id) if subject]
+    rows = [
+        {"workspace_id": run.workspace_id, "subject": subject, "spent_usd": amount} for subject in subjects
+    ]
+    added = insert(MonthlyBudget).values([row | {"month": _THIS_MONTH} for row in rows])
+    await tx.execute(
+        added.on_conflict_do_update(
+            index_elements=_KEY, set_={"spent_usd": _SPENT + amount, "month": _THIS_MONTH}
+        )
+    )
+
+
+async def set_limit(tx: Transaction, caller: Caller, limit: Limit) -> None:
+    if limit.agent_type and limit.definition_id:
+        raise Invalid("A budget is for an agentType or for a definitionId, not both.")
+    if limit.definition_id:
+        await definitions.get(tx, caller, limit.definition_id)
+    row = insert(MonthlyBudget).values(
+        workspace_id=caller.workspace_id,
+        subject=str(limit.agent_type or limit.definition_id or WORKSPACE),
+        monthly_usd=limit.monthly_usd,
+        month=_THIS_MONTH,
+        spent_usd=0,
+    )
+    await tx.execute(row.on_conflict_do_update(index_elements=_KEY, set_={"monthly_usd": limit.monthly_usd}))
+
+
+async def listing(tx: Transaction, caller: Caller) -> list[Standing]:
+    """Of whatever has a limit, or has spent something this month."""
+    own = select(MonthlyBudget.subject, MonthlyBudget.monthly_usd, _SPENT.label("spent_usd")).where(
+        MonthlyBudget.workspace_id == caller.workspace_id,
+        MonthlyBudget.monthly_usd.is_not(None) | (_SPENT > 0),
+    )
+    return [
+        Standing(
+            agent_type=row.subject if row.subject in list(AgentName) else None,
+            definition_id=None if row.subject in (WORKSPACE, *AgentName) else row.subject,
+            monthly_usd=row.monthly_usd,
+            spent_usd=row.spent_usd,
+        )
+        for row in await tx.execute(own.order_by(_SPENT.desc(), MonthlyBudget.subject.desc()))
+    ]

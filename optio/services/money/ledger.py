@@ -1,0 +1,79 @@
+"""What runs have spent."""
+
+from decimal import Decimal
+from uuid import UUID, uuid5
+
+from sqlalchemy import case, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from optio.db.database import Database, Transaction
+from optio.db.tables import Run, Spend, Turn
+from optio.domain.agents import Report
+from optio.domain.runs import Attention
+from optio.domain.turns import Outcome, held
+from optio.domain.usage import Usage
+from optio.domain.values import dollars
+from optio.services.money import budgets
+
+# With no known price, a million tokens count against a budget at about what the largest models cost.
+_FRESH_USD, _CACHED_USD, _OUTPUT_USD = 10, 1, 50
+_ASSUMED_COST = (
+    (Spend.input_tokens - Spend.cache_read_tokens) * _FRESH_USD
+    + Spend.cache_read_tokens * _CACHED_USD
+    + Spend.output_tokens * _OUTPUT_USD
+) * Decimal("0.000001")
+_COUNTED = func.coalesce(Spend.cost_usd, _ASSUMED_COST)
+
+
+async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage) -> None:
+    """A repeat with the same `call_id` changes nothing."""
+    spender = {"workspace_id": run.workspace_id, "repo_url": run.repo_url, "agent_type": run.agent_type}
+    row = (
+        vars(usage)
+        | spender
+        | {"id": call_id, "run_id": run.id, "turn_id": turn.id, "definition_id": run.definition_id}
+    )
+    # One unknown price makes the total unknown.
+    cost_so_far = case((Run.input_tokens.is_(None), 0), else_=Run.cost_usd)
+    totals = update(Run).where(Run.id == run.id)
+    totals = totals.values(
+        cost_usd=None if usage.cost_usd is None else cost_so_far + usage.cost_usd,
+        input_tokens=func.coalesce(Run.input_tokens, 0) + usage.input_tokens,
+        output_tokens=func.coalesce(Run.output_tokens, 0) + usage.output_tokens,
+        model_used=usage.model,
+    )
+    async with db.transaction() as tx:
+        amount = await tx.value(insert(Spend).on_conflict_do_nothing().returning(_COUNTED), **row)
+        if amount is not None:
+            await tx.execute(totals)
+            await budgets.count(tx, run, amount)
+
+
+async def charge_reported(db: Database, turn: Turn, run: Run, report: Report) -> None:
+    """For a turn whose calls did not pass the gateway. A repeat changes nothing."""
+    for position, usage in enumerate(report.usage):
+        await charge(db, uuid5(turn.id, str(position)), turn, run, usage)
+
+
+def has_unknown_price(run: Run) -> bool:
+    return run.cost_usd is None and run.input_tokens is not None
+
+
+async def counted(tx: Transaction, run: Run) -> Decimal:
+    """What counts against the run's budget."""
+    if not has_unknown_price(run):
+        return run.cost_usd or Decimal(0)
+    total = select(func.sum(_COUNTED)).where(Spend.run_id == run.id)
+    return await tx.value(total) or Decimal(0)
+
+
+async def overspent(tx: Transaction, run: Run) -> Outcome | None:
+    """How the run's turn must end, if its own budget or a monthly one has nothing left."""
+    if subject := await tx.value(select(budgets.SPENT_BY_RUN).select_from(Run).where(Run.id == run.id)):
+        return held(Attention.OVER_BUDGET, budgets.exhausted(subject))
+    if not run.budget_usd or await counted(tx, run) < run.budget_usd:
+        return None
+    message = f"The task has spent its budget of ${dollars(run.budget_usd)}. Resume it with a larger one."
+    if has_unknown_price(run):
+        message += " A model with no known price is counted at the price of the largest models."
+    return held(Attention.OVER_BUDGET, message)

@@ -1,0 +1,105 @@
+"""A git host's webhooks. A delivery only says "look again", so a lost, late or repeated one does no harm."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, func, or_, select
+
+from optio.db import outbox
+from optio.db.database import Transaction
+from optio.db.tables import Repo, Run
+from optio.domain import webhooks
+from optio.domain.access import Caller
+from optio.domain.addresses import GitPlatform, repo_url
+from optio.domain.errors import Curable, Incurable, Invalid, Unauthenticated
+from optio.domain.pulls import PullState
+from optio.domain.runs import WATCHED
+from optio.domain.templates import look_up
+from optio.services.accounts.secrets import Reach
+from optio.services.core import Core
+from optio.services.pulls import repos
+
+_IS_WATCHED = (Run.pr_state == PullState.OPEN) & Run.state.in_(WATCHED)
+
+
+def secret_name(platform: GitPlatform) -> str:
+    return f"{platform.name}_WEBHOOK_SECRET"
+
+
+async def register(core: Core, caller: Caller, repo_id: UUID) -> str:
+    """Returns the address to which the host now delivers."""
+    if not core.settings.public_url:
+        raise Invalid("Set OPTIO_PUBLIC_URL to the address at which the git host reaches Optio.")
+    async with core.db.transaction() as tx:
+        repo = await repos.get(tx, caller, repo_id, lock=True)
+        name = secret_name(repo.git_platform)
+        found = await core.secrets.values(tx, Reach(caller.workspace_id, None, repo.repo_url), [name])
+        if not (secret := found.get(name)):
+            await core.secrets.store(tx, caller, name, repo.repo_url, secret := secrets.token_hex(32))
+    # The query keeps apart the hooks of two workspaces that have the same repo.
+    url = f"{core.settings.public_url}/api/webhooks/{repo.git_platform}?workspace={caller.workspace_id}"
+    try:
+        remote = await core.hosts.open(
+            Reach(caller.workspace_id, caller.user_id, repo.repo_url), repo.git_platform
+        )
+        await remote.forge.register_webhook(url, secret)
+    except (Curable, Incurable) as error:
+        raise Invalid(
+            f"The webhook was not registered, which takes admin rights on the repo. {error}"
+        ) from None
+    return url
+
+
+async def receive(core: Core, platform: GitPlatform, headers: Mapping[str, str], body: bytes) -> int:
+    """Returns how many tasks will look at their pull request."""
+    event = webhooks.read_body(body, headers.get("content-type"))
+    if not isinstance(page := look_up(event, "repository.html_url"), str):
+        return 0  # an App's ping, say
+    url = repo_url(page)
+    async with core.db.transaction() as tx:
+        workspaces = await _signed_for(core, tx, platform, url, headers, body)
+        if not (concerned := _concerned(event)):
+            return 0
+        watched = select(Run.id, Run.attempt).where(
+            _IS_WATCHED, Run.repo_url == url, Run.workspace_id.in_(workspaces), or_(*concerned)
+        )
+        found: Sequence[Any] = (await tx.execute(watched)).all()
+        for run_id, attempt in found:
+            await outbox.add(tx, run_id, attempt)
+    return len(found)
+
+
+async def _signed_for(
+    core: Core, tx: Transaction, platform: GitPlatform, url: str, headers: Mapping[str, str], body: bytes
+) -> list[UUID]:
+    """The workspaces that have the repo, and whose secret signed the delivery."""
+    added = select(Repo.workspace_id).where(Repo.repo_url == url)
+    at_work = select(Run.workspace_id).where(_IS_WATCHED, Run.repo_url == url)
+    name, signed = secret_name(platform), []
+    for (workspace_id,) in (await tx.execute(added.union(at_work))).all():
+        if found := await core.secrets.values(tx, Reach(workspace_id, None, url), [name]):
+            with suppress(Unauthenticated):
+                webhooks.verify(found[name], headers, body)
+                signed.append(workspace_id)
+    if not signed:
+        raise Unauthenticated(
+            f"The delivery is not signed with the {name} of a workspace that has this repo."
+        )
+    return signed
+
+
+def _concerned(event: Mapping[str, Any]) -> list[ColumnElement[bool]]:
+    """Check events go by their commit, since the pull requests that they list may be absent or unrelated."""
+    found: list[ColumnElement[bool]] = []
+    if type(number := look_up(event, "pull_request.number")) is int and 0 < number < 1 << 31:
+        found.append(Run.pr_number == number)
+    named = (look_up(event, path) for path in ("check_run.head_sha", "check_suite.head_sha", "sha"))
+    if commits := [sha for sha in named if isinstance(sha, str)]:
+        found.append(func.jsonb_extract_path_text(Run.pr_memory, "headSha").in_(commits))
+    if isinstance(ref := event.get("ref"), str):
+        branch = ref.removeprefix("refs/heads/")
+        found += [Run.repo_branch == branch, Run.branch == branch]
+    return found

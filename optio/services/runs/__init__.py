@@ -1,0 +1,1 @@
+"""A run's life outside its turns: creating, queueing, steering and reading it."""

@@ -1,0 +1,83 @@
+"""Admits the best queued runs that fit every limit, and reserves each a place in a sandbox."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from sqlalchemy import bindparam, func, insert, select
+
+from optio.agent_types import AGENT_TYPES
+from optio.db import feed, queue, runs
+from optio.db.database import Database, Lock, Transaction
+from optio.db.tables import Run, Turn
+from optio.domain.agents import Recipe
+from optio.domain.runs import Kind, Move, State, TaskType
+from optio.domain.secrets import KEPT_BY_THE_GATEWAY
+from optio.services.accounts import secrets
+from optio.services.accounts.secrets import Reach
+from optio.services.automation import definitions
+from optio.services.execution import placement, plans
+from optio.services.runs import messages
+from optio.settings import Settings
+
+_LAST_LOG_SEQ = select(func.coalesce(func.max(Turn.log_seq), 0)).where(Turn.run_id == bindparam("of_run"))
+_NEW_TURN = insert(Turn).values(log_seq=_LAST_LOG_SEQ.scalar_subquery())
+
+
+def global_limits(settings: Settings) -> dict[Kind, int]:
+    return {Kind.REPO_TASK: settings.max_concurrent, Kind.STANDALONE_RUN: settings.max_workflow_concurrent}
+
+
+class Admission:
+    def __init__(self, db: Database, settings: Settings) -> None:
+        self._db, self._limits = db, global_limits(settings)
+        self._default_budget = settings.default_budget_usd
+
+    async def admit(self) -> float | None:
+        """Returns the seconds until a delayed retry falls due."""
+        began = datetime.now(UTC)
+        async with self._db.transaction() as tx:
+            await tx.lock(Lock.ADMISSION)
+            for run in await queue.fitting(tx, self._limits):
+                await _begin_turn(tx, run, run.budget_usd or self._default_budget)
+        async with self._db.autocommit() as tx:
+            due = await queue.next_due(tx, began)
+        return (due - datetime.now(UTC)).total_seconds() if due else None
+
+
+async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
+    if not (plan := await plans.of_run(tx, run)):
+        await runs.transition(tx, run, definitions.PAUSED)
+        tx.hint(feed.QUEUE)
+        return
+    if key_name := await _rejected_key(tx, run, plan.recipe):
+        await runs.amend(tx, run, held_by=key_name)
+        tx.hint(feed.QUEUE)
+        return
+    shape = await plans.shape(tx, plan, Reach.of(run))
+    if run.task_type is TaskType.REVIEW:
+        shape += " review"  # beside its author, either could tamper with the other
+    sandbox_id = await placement.reserve(tx, run.lane, shape, plan)
+    turn = {
+        "run_id": run.id,
+        "attempt": run.attempt,
+        "kind": run.kind,
+        "lane": run.lane,
+        "recipe": plan.recipe,
+    }
+    await tx.execute(_NEW_TURN, turn | {"of_run": run.id, "sandbox_id": sandbox_id})
+    move = Move(State.PROVISIONING, "worker_pickup")
+    await runs.transition(
+        tx,
+        run,
+        move,
+        sandbox_id=sandbox_id,
+        agent_type=plan.recipe.agent_type,
+        budget_usd=budget_usd,
+        feedback=await messages.with_feedback(tx, run),
+    )
+
+
+async def _rejected_key(tx: Transaction, run: Run, recipe: Recipe) -> str | None:
+    keys = await secrets.resolve(tx, Reach.of(run), KEPT_BY_THE_GATEWAY)
+    needed = AGENT_TYPES[recipe.agent_type].credential(recipe, keys)
+    return needed.name if needed and needed.name in keys and keys[needed.name].is_rejected else None

@@ -1,0 +1,76 @@
+"""What a workflow asks about its attempt, and what keeps Temporal in line with the records."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import delete, func, select
+
+from optio.db import runs, turns
+from optio.db.database import Database
+from optio.db.tables import OutboxRow, Run, Turn
+from optio.domain.pulls import PullState
+from optio.domain.runs import ENDED, WATCHED
+from optio.domain.workflows import Attempt, Stage
+from optio.services.pulls.watch import is_watched
+from optio.services.runs import tasks
+from optio.temporal.client import Label, Temporal
+
+_BATCH = 50
+_LABELS = (Run.kind, func.coalesce(Run.repo_url, Run.lane), Run.agent_type)
+_UNSENT = (
+    select(OutboxRow.id, OutboxRow.record_id, OutboxRow.attempt, *_LABELS)
+    .outerjoin(Run, Run.id == OutboxRow.record_id)
+    .where(OutboxRow.attempt.is_not(None))
+    .order_by(OutboxRow.id)
+    .limit(_BATCH)
+    .with_for_update(of=OutboxRow, skip_locked=True)
+)
+
+
+class Attempts:
+    def __init__(self, db: Database, temporal: Temporal) -> None:
+        self._db, self._temporal = db, temporal
+
+    async def read_stage(self, attempt: Attempt) -> Stage:
+        async with self._db.autocommit() as tx:
+            turn = await turns.live_of(tx, attempt.run_id)
+            if turn and turn.attempt == attempt.number:
+                return Stage(turn_id=turn.id)
+            run = await runs.find(tx, attempt.run_id)
+        return Stage(has_open_pull=run is not None and is_watched(run, attempt.number))
+
+    async def cancel(self, attempt: Attempt) -> None:
+        async with self._db.transaction() as tx:
+            run = await runs.find(tx, attempt.run_id, lock=True)
+            if run and run.attempt == attempt.number and run.state not in ENDED:
+                await tasks.cancel(tx, run, None, "temporal_cancel")
+            elif run and is_watched(run, attempt.number):
+                await runs.amend(tx, run, pr_state=None)  # a failed task has only its watch left to end
+
+    async def send_outbox(self) -> float | None:
+        """A row is deleted only once Temporal has taken it. Returns 0 if there may be more."""
+        async with self._db.transaction() as tx:
+            rows: Sequence[Any] = (await tx.execute(_UNSENT)).all()
+            sent = [
+                self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=True)
+                for _, run_id, number, *label in rows
+                if label[0]
+            ]
+            for result in await asyncio.gather(*sent, return_exceptions=True):
+                if result:
+                    raise result
+            if rows:
+                await tx.execute(delete(OutboxRow).where(OutboxRow.id.in_([row.id for row in rows])))
+        return 0 if len(rows) == _BATCH else None
+
+    async def reconcile(self) -> None:
+        """Give every live record its workflow again, should one have been terminated or lost."""
+        working = select(Run.id, Turn.attempt, *_LABELS).join(Turn).where(turns.IS_LIVE)
+        watched = select(Run.id, Run.attempt, *_LABELS).where(
+            Run.pr_state == PullState.OPEN, Run.state.in_(WATCHED)
+        )
+        async with self._db.autocommit() as tx:
+            live: Sequence[Any] = (await tx.execute(working.union_all(watched))).all()
+        for run_id, number, *label in live:
+            await self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=False)
