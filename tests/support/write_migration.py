@@ -10,9 +10,10 @@ from alembic.autogenerate import produce_migrations, render_python_code
 from alembic.migration import MigrationContext
 from sqlalchemy.dialects import postgresql
 
-from optio.db import migrations, tables
+from optio.db import migrations
 from optio.db.columns import Stored, TransactionId
 from optio.db.database import Database
+from optio.db.tables import Run
 from optio.programs import Programs
 from optio.server.embedded import run_postgres
 from optio.settings import Settings
@@ -46,7 +47,7 @@ def render_type(kind, item, _):
 
 
 def operations(connection):
-    script = produce_migrations(MigrationContext.configure(connection), tables.Table.metadata)
+    script = produce_migrations(MigrationContext.configure(connection), Run.metadata)
     code = render_python_code(script.upgrade_ops, render_item=render_type)
     return "\n".join(line for line in code.splitlines() if "###" not in line)
 
