@@ -5,9 +5,11 @@ Every call raises `Incurable` when a person must act (a revoked token, a missing
 """
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Protocol
 
 from optio.domain.errors import OptioError
+from optio.domain.issues import Issue, IssueComment, IssueFilter, ListedPull
 from optio.domain.pulls import Check, Failure, MergeMethod, Pull, Remark, Rules, Snapshot
 
 
@@ -38,8 +40,39 @@ class NewPull:
     draft: bool = False
 
 
+class Issues(Protocol):
+    async def recent(self, state: IssueFilter) -> list[Issue]:
+        """The first fifty."""
+
+    async def open_pulls(self) -> list[ListedPull]:
+        """The first fifty."""
+
+    async def changed(self, label: str | None, since: datetime | None) -> list[Issue]:
+        """The open issues with this label, and perhaps others, that were updated at or after that time."""
+
+    async def get(self, number: int) -> Issue: ...
+
+    async def labellers(self, number: int) -> dict[str, str | None]:
+        """Who last added each label, by its case-folded name."""
+
+    async def can_write(self, login: str) -> bool | None:
+        """None if the host does not say."""
+
+    async def comments(self, number: int) -> list[IssueComment]: ...
+
+    async def comment(self, number: int, text: str) -> None: ...
+
+    async def add_label(self, number: int, label: str) -> None:
+        """The label is made if the repo lacks it."""
+
+    async def close(self, number: int) -> None: ...
+
+
 class Forge(Protocol):
     """One repo on its host, reached with one credential."""
+
+    @property
+    def issues(self) -> Issues: ...
 
     async def git_token(self) -> str:
         """The password for git over HTTP, with the user name `x-access-token`."""

@@ -11,6 +11,7 @@ from optio.domain.pulls import Check, CheckState, Failure, Mergeability, MergeMe
 from optio.forges.base import Forge, NewPull
 from optio.forges.client import TIMEOUT_SECONDS, Client, Credential
 from optio.forges.downloads import proxy_for
+from optio.forges.issues import GiteaIssues
 from optio.forges.replies import Json, Reply
 from optio.forges.rest import RestForge
 
@@ -34,7 +35,7 @@ class Gitea:
     name = "Gitea"
     page_size = 50
     page_size_parameter = "limit"
-    permissions = "the `write:repository` scope, and an owner who may write to the repo"
+    permissions = "the scopes `write:repository` and `write:issue`, and an owner who may write to the repo"
 
     def __init__(self) -> None:
         self._http: aiohttp.ClientSession | None = None
@@ -68,8 +69,9 @@ class Gitea:
 
 class GiteaForge(RestForge):
     verdicts = _VERDICTS
+    issues_kind = GiteaIssues
     draft_prefix = "WIP: "
-    webhook: ClassVar[Json] = {"type": "gitea", "events": ["pull_request", "status", "push"]}
+    webhook: ClassVar[Json] = {"type": "gitea", "events": ["pull_request", "status", "push", "issues"]}
 
     async def explain(self, check: Check) -> Failure:
         return Failure(check)

@@ -14,6 +14,7 @@ from optio.domain.pulls import Check, Failure, Mergeability, MergeMethod, Remark
 from optio.forges import downloads, github_checks, github_rules
 from optio.forges.base import Forge, MergeRefused, NewPull
 from optio.forges.client import TIMEOUT_SECONDS, Client, Credential, Refusal, redirected
+from optio.forges.issues import GitHubIssues
 from optio.forges.replies import Json, Reply
 from optio.forges.rest import RestForge
 
@@ -43,7 +44,7 @@ class GitHub:
     name = "GitHub"
     page_size = 100
     page_size_parameter = "per_page"
-    permissions = "the `repo` scope, or write access to the repo's contents and pull requests"
+    permissions = "the `repo` scope, or write access to the repo's contents, issues and pull requests"
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="github")
@@ -90,9 +91,18 @@ def _new_requester(credential: Credential, _thread: int) -> "Requester":
 
 class GitHubForge(RestForge):
     verdicts = _VERDICTS
+    issues_kind = GitHubIssues
     webhook: ClassVar[Json] = {
         "name": "web",
-        "events": ["pull_request", "pull_request_review", "check_run", "check_suite", "status", "push"],
+        "events": [
+            "pull_request",
+            "pull_request_review",
+            "check_run",
+            "check_suite",
+            "status",
+            "push",
+            "issues",
+        ],
     }
 
     async def explain(self, check: Check) -> Failure:

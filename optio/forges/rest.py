@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import ClassVar
-from urllib.parse import quote
 
 from optio.domain.addresses import RepoAddress
 from optio.domain.errors import Incurable
@@ -25,6 +24,7 @@ from optio.domain.pulls import (
 from optio.forges import reviews
 from optio.forges.base import Behind, MergeRefused, NewPull, NotYet, RepoFacts
 from optio.forges.client import Client, Refusal
+from optio.forges.issues import RestIssues
 from optio.forges.replies import Json
 
 MAX_TITLE_CHARS = 255  # Gitea's limit; GitHub's is 256
@@ -39,11 +39,13 @@ class RestForge(ABC):
     draft_prefix: ClassVar[str] = ""
     webhook: ClassVar[Json]
     """A new webhook's kind and events."""
+    issues_kind: ClassVar[type[RestIssues]]
 
     def __init__(self, client: Client, address: RepoAddress) -> None:
         self._client = client
         self._address = address
         self._repo = f"/repos/{address.full_name}"
+        self.issues = self.issues_kind(client, self._repo)
 
     async def git_token(self) -> str:
         return self._client.credential.token
@@ -126,13 +128,12 @@ class RestForge(ABC):
 
     async def _review(self, review: Json) -> Review:
         author, verdict = reviews.author(review), self.verdicts[review["state"]]
-        access = None
+        can_write = None
         # A comment decides nothing, and an App is no collaborator: asking would spend quota at every look.
         if author and verdict is not Verdict.COMMENTED and not author.endswith("[bot]"):
-            path = f"{self._repo}/collaborators/{quote(author, safe='')}/permission"
-            access = await self._client.get_if_allowed(path)
-        if access:
-            trusted = steers = access["permission"] in ("owner", "admin", "write")
+            can_write = await self.issues.can_write(author)
+        if can_write is not None:
+            trusted = steers = can_write
         else:  # unless Gitea vouches for its author, a change request can only hold the merge
             steers = review.get("official", False)
             trusted = steers or verdict is Verdict.CHANGES_REQUESTED

@@ -23,6 +23,7 @@ from tests.support.fake_github.server import FakeGitHub
 from tests.support.waiting import until
 
 SeenPull = namedtuple("SeenPull", "number branch base title body state head_sha draft")
+SeenIssue = namedtuple("SeenIssue", "state labels comments")
 FIRST_FILES = {"README.md": "# Sample\n"}
 
 
@@ -129,11 +130,31 @@ class GitHubRepo(Repo):
             for pull in self.state.pulls
         ]
 
-    def open_pull(self, branch, title, from_fork=False):
+    def open_pull(self, branch, title, from_fork=False, by="person"):
         with self._host.server.lock:
-            return self.state.open_pull(
-                "person", branch, self.default_branch, title, from_fork=from_fork
-            ).number
+            return self.state.open_pull(by, branch, self.default_branch, title, from_fork=from_fork).number
+
+    def open_issue(self, title, body="", by="person"):
+        with self._host.server.lock:
+            number = self.state.open_issue(by, title, body).number
+        self._announce("issues", issue={"number": number})
+        return number
+
+    def label(self, number, name, by="person"):
+        with self._host.server.lock:
+            self.state.numbered[number - 1].label(by, name)
+        self._announce("issues", issue={"number": number})
+
+    def edit_issue(self, number, **fields):
+        self.state.numbered[number - 1].change(**fields)
+        self._announce("issues", issue={"number": number})
+
+    def comment(self, number, text, by="person"):
+        self.state.numbered[number - 1].say(by, text)
+
+    def issue(self, number):
+        issue = self.state.numbered[number - 1]
+        return SeenIssue(issue.state, issue.labels, [each["body"] for each in issue.talk])
 
     def set_check(self, sha, name, state, says=None):
         """As a job of GitHub Actions, in a workflow of its own."""
@@ -202,7 +223,11 @@ class GitHubRepo(Repo):
         for hook in self.state.hooks.values():
             if event in hook["events"]:
                 signature = hmac.new(hook["config"]["secret"].encode(), body, "sha256").hexdigest()
-                headers = {"X-GitHub-Event": event, "X-Hub-Signature-256": f"sha256={signature}"}
+                headers = {
+                    "X-GitHub-Event": event,
+                    "X-GitHub-Delivery": _unique("d"),
+                    "X-Hub-Signature-256": f"sha256={signature}",
+                }
                 httpx.post(
                     hook["config"]["url"], content=body, headers=headers, trust_env=False, verify=False
                 )
@@ -230,7 +255,7 @@ class GiteaHost:
         """With no more rights than the docs ask for."""
         path, wish = (
             f"/users/{login or self.bot}/tokens",
-            {"name": _unique("t"), "scopes": ["write:repository"]},
+            {"name": _unique("t"), "scopes": ["write:repository", "write:issue"]},
         )
         made = self.api("POST", path, json=wish, auth=self._admin).json()
         self._token_paths[made["sha1"]] = f"{path}/{made['id']}"
@@ -270,7 +295,7 @@ class GiteaRepo(Repo):
                 break
         return sorted(found)
 
-    def open_pull(self, branch, title, from_fork=False):
+    def open_pull(self, branch, title, from_fork=False, by="person"):
         if from_fork:
             self.api("POST", "/forks", by="person", json={})
         wish = {
@@ -278,7 +303,35 @@ class GiteaRepo(Repo):
             "base": self.default_branch,
             "title": title,
         }
-        return self.api("POST", "/pulls", by="person", json=wish).json()["number"]
+        return self.api("POST", "/pulls", by=by, json=wish).json()["number"]
+
+    def open_issue(self, title, body="", by="person"):
+        self._let_in(by)
+        return self.api("POST", "/issues", by=by, json={"title": title, "body": body}).json()["number"]
+
+    def label(self, number, name, by="person"):
+        if name not in [label["name"] for label in self.api("GET", "/labels").json()]:
+            self.api("POST", "/labels", json={"name": name, "color": "ffffff"})
+        if by == "stranger":  # as an issue template would let them
+            self.api("PUT", "/collaborators/stranger", json={"permission": "write"})
+        self.api("POST", f"/issues/{number}/labels", by=by, json={"labels": [name]})
+        self._let_in(by)
+
+    def edit_issue(self, number, **fields):
+        self.api("PATCH", f"/issues/{number}", by="person", json=fields)
+
+    def comment(self, number, text, by="person"):
+        self._let_in(by)
+        self.api("POST", f"/issues/{number}/comments", by=by, json={"body": text})
+
+    def issue(self, number):
+        issue, talk = (self.api("GET", f"/issues/{number}{part}").json() for part in ("", "/comments"))
+        labels = [label["name"] for label in issue["labels"]]
+        return SeenIssue(issue["state"], labels, [each["body"] for each in talk])
+
+    def _let_in(self, login):
+        if login == "stranger":
+            self.api("PUT", "/collaborators/stranger", json={"permission": "read"})
 
     def set_check(self, sha, name, state, says=None):
         self.api("POST", f"/statuses/{sha}", json={"context": name, "state": state, "description": says})
@@ -297,8 +350,7 @@ class GiteaRepo(Repo):
         return [hook["config"]["url"] for hook in self.api("GET", "/hooks").json()]
 
     def review(self, number, verdict, body="", by="person", comments=()):
-        if by == "stranger":
-            self.api("PUT", "/collaborators/stranger", json={"permission": "read"})
+        self._let_in(by)
         event = {"approve": "APPROVED", "request_changes": "REQUEST_CHANGES", "comment": "COMMENT"}[verdict]
         inline = [{"path": path, "new_position": line, "body": text} for path, line, text in comments]
         review = {"event": event, "body": body, "comments": inline}

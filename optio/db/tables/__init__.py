@@ -5,6 +5,7 @@ from optio.db.tables.definitions import DedupeKey, Definition, PromptTemplate, R
 from optio.db.tables.money import MonthlyBudget, Spend
 from optio.db.tables.runs import HAS_LOOSE_ENDS, Dependency, Event, OutboxRow, Run
 from optio.db.tables.talk import Comment, Message
+from optio.db.tables.tickets import HostDelivery, IssueWatch, Ticket
 from optio.db.tables.turns import Log, Sandbox, SavedWork, Turn
 
 __all__ = [
@@ -16,7 +17,9 @@ __all__ = [
     "Definition",
     "Dependency",
     "Event",
+    "HostDelivery",
     "Install",
+    "IssueWatch",
     "Log",
     "Member",
     "Message",
@@ -29,6 +32,7 @@ __all__ = [
     "SavedWork",
     "Secret",
     "Spend",
+    "Ticket",
     "Trigger",
     "TriggerDelivery",
     "Turn",

@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db import feed
+from optio.db import feed, tickets
 from optio.db.database import Transaction
 from optio.db.tables import Repo, Run
 from optio.domain.access import Caller
@@ -21,6 +21,10 @@ _BY_LANE = select(Repo).where(Repo.lane == bindparam("lane"))
 
 def lane_of(workspace_id: UUID, repo_url: str) -> str:
     return f"{workspace_id} {repo_url}"
+
+
+def tracker_of(repo: Repo) -> tickets.Tracker:
+    return tickets.Tracker(repo.workspace_id, repo.repo_url, repo.git_platform, repo.lane)
 
 
 async def find(tx: Transaction, workspace_id: UUID, repo_url: str) -> Repo | None:
@@ -72,7 +76,7 @@ async def add(
     )
     if not repo:
         raise Conflict(f"{address.url} has already been added.")
-    tx.hint(feed.QUEUE)
+    tx.hint(feed.QUEUE, tickets.WATCHES)
     return repo
 
 
@@ -91,7 +95,7 @@ async def change(
     tx: Transaction, caller: Caller, repo_id: UUID, patch: Mapping[str, Any], **columns: Any
 ) -> Repo:
     settings = patched((await get(tx, caller, repo_id, lock=True)).settings, patch)
-    tx.hint(feed.QUEUE)
+    tx.hint(feed.QUEUE, tickets.WATCHES)
     changed = (
         update(Repo).where(Repo.id == repo_id).values(settings=settings, slots=settings.slots, **columns)
     )

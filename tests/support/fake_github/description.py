@@ -48,6 +48,9 @@ class Description:
         _check(schema, whole := _fill(schema, facts), f"the {status} from {method} {template}")
         return whole
 
+    def whole(self, name, facts):
+        return _fill(self._component(f"#/components/schemas/{name}"), facts)
+
     def _schema(self, message):
         return self._plain(self._follow(message)["content"]["application/json"]["schema"])
 
@@ -82,8 +85,9 @@ def _fill(schema, value):
         return [_fill(schema.get("items", {}), item) for item in value]
     if not isinstance(value, dict):
         return value
-    schema = schema.get("oneOf", [schema])[0]
-    if "allOf" in schema:  # one of many shapes, so it is given whole
+    shapes = schema.get("oneOf", [schema])
+    schema = next((shape for shape in shapes if shape.get("type") != "string"), shapes[0])
+    if "allOf" in schema or "anyOf" in schema:  # one of many shapes, so it is given whole
         return value
     fields = schema.get("properties", {})
     if unknown := value.keys() - fields.keys():

@@ -19,6 +19,8 @@ class Call:
     query: dict
     body: dict | None
     page_cap: int
+    whole: object
+    """Fills in the blanks of a named schema, for an answer that may have one of several."""
     login: str | None = None
     app: object = None
     repo: Repo | None = None
@@ -259,6 +261,8 @@ def _pull(call, pull):
         "title": pull.title,
         "body": pull.body,
         "draft": pull.draft,
+        "created_at": pull.created_at,
+        "updated_at": pull.updated_at,
         "state": "open" if pull.state == "open" else "closed",
         "merged_at": "2025-01-01T00:00:00Z" if pull.state == "merged" else None,
         "head": {"ref": pull.branch, "sha": pull.head_sha, "repo": source},

@@ -17,6 +17,7 @@ from functools import partial
 import orjson
 from aiohttp import web
 
+from tests.support.fake_github import issues  # noqa: F401 - it adds its routes
 from tests.support.fake_github.apps import App
 from tests.support.fake_github.bare import ENVIRONMENT, Bare
 from tests.support.fake_github.routes import REPO, ROUTES, Call
@@ -135,7 +136,8 @@ class FakeGitHub:
 
     async def _api(self, method, template, status, handler, request, seen, refusal):
         seen.body = await request.json() if request.can_read_body else None
-        call = Call(self.url, request.path, request.match_info, dict(request.query), seen.body, self.page_cap)
+        asked = (request.path, request.match_info, dict(request.query), seen.body)
+        call = Call(self.url, *asked, self.page_cap, self.description.whole)
         self.description.check_request(method, template, call.query, call.body)
         try:
             if refusal:

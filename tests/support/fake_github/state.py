@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cache
 
 next_id = itertools.count(1000).__next__
@@ -17,8 +18,43 @@ def invalid(**error):
     return Refused(422, "Validation Failed", errors=[{"resource": "PullRequest", "code": "custom", **error}])
 
 
+def now():
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+@dataclass(kw_only=True)
+class Thread:
+    """What issues and pull requests share."""
+
+    labels: list = field(default_factory=list)
+    talk: list = field(default_factory=list)
+    events: list = field(default_factory=list)
+    created_at: str = field(default_factory=now)
+    updated_at: str = field(default_factory=now)
+
+    def change(self, **fields):
+        vars(self).update(fields, updated_at=now())
+
+    def say(self, author, text):
+        self.change(talk=[*self.talk, {"id": next_id(), "user": {"login": author}, "body": text}])
+        return self.talk[-1]
+
+    def label(self, actor, name):
+        if name not in self.labels:
+            self.change(labels=[*self.labels, name], events=[*self.events, ("labeled", actor, name)])
+
+
 @dataclass
-class Pull:
+class Issue(Thread):
+    number: int
+    author: str
+    title: str
+    body: str
+    state: str = "open"
+
+
+@dataclass
+class Pull(Thread):
     number: int
     author: str
     branch: str
@@ -56,6 +92,7 @@ class Repo:
     def __init__(self, owner, name, git):
         self.id, self.owner, self.name, self.git = next_id(), owner, name, git
         self.pulls, self.suites = [], []
+        self.numbered, self.labels = [], []  # issues and pull requests share one count
         self.statuses = {}  # by commit, then by context
         self.permissions = {owner: "admin"}
         self.head_lag = 1  # reads of a pull request that still show its old head after a push
@@ -95,9 +132,13 @@ class Repo:
         return review
 
     def pull(self, number):
-        if not 0 < number <= len(self.pulls):
+        if not 0 < number <= len(self.numbered) or not isinstance(self.numbered[number - 1], Pull):
             raise Refused(404, "Not Found")
-        return self.pulls[number - 1]
+        return self.numbered[number - 1]
+
+    def open_issue(self, author, title, body):
+        self.numbered.append(issue := Issue(len(self.numbered) + 1, author, title, body))
+        return issue
 
     def open_pull(self, author, branch, base, title, body="", draft=False, from_fork=False):
         heads = self.git.heads()
@@ -114,9 +155,10 @@ class Repo:
             raise invalid(message=f"No commits between {base} and {branch}")
         if draft and not self.supports_drafts:
             raise invalid(message="Draft pull requests are not supported in this repository.")
-        pull = Pull(len(self.pulls) + 1, author, branch, base, title, body, draft, heads[branch])
+        pull = Pull(len(self.numbered) + 1, author, branch, base, title, body, draft, heads[branch])
         pull.from_fork = from_fork
         self.pulls.append(pull)
+        self.numbered.append(pull)
         return pull
 
     def true_head(self, pull):

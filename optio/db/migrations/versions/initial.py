@@ -27,6 +27,28 @@ def upgrade() -> None:
     )
     op.create_index(op.f("answers_by_created_at"), "answers", ["created_at"], unique=False)
     op.create_table(
+        "host_deliveries",
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("id_digest", sa.LargeBinary(), nullable=False),
+        sa.Column(
+            "received_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "id_digest"),
+    )
+    op.create_index(op.f("host_deliveries_by_received_at"), "host_deliveries", ["received_at"], unique=False)
+    op.create_table(
+        "issue_watches",
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("rules", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("read_up_to", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("refusals", JSONB(), nullable=True),
+        sa.PrimaryKeyConstraint("lane"),
+    )
+    op.create_table(
         "logs",
         sa.Column("run_id", sa.Uuid(), nullable=False),
         sa.Column("seq", sa.BigInteger(), nullable=False),
@@ -420,6 +442,13 @@ def upgrade() -> None:
     op.create_index(
         "runs_with_open_pull", "runs", ["id"], unique=False, postgresql_where=sa.text("pr_state = 'open'")
     )
+    op.create_index(
+        "runs_with_ticket",
+        "runs",
+        ["lane"],
+        unique=False,
+        postgresql_where=sa.text("ticket_external_id IS NOT NULL"),
+    )
     op.create_table(
         "triggers",
         sa.Column("id", sa.Uuid(), nullable=False),
@@ -543,6 +572,45 @@ def upgrade() -> None:
         sa.Column("archive", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_table(
+        "tickets",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("repo_url", sa.Text(), nullable=False),
+        sa.Column("git_platform", sa.String(40), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.Uuid(), nullable=True),
+        sa.Column("label", sa.Text(), nullable=True),
+        sa.Column("owes_link", sa.Boolean(), server_default="false", nullable=False),
+        sa.Column("owes_closing", sa.Boolean(), server_default="true", nullable=False),
+        sa.Column("tries", sa.Integer(), server_default="0", nullable=False),
+        sa.Column(
+            "not_before",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="SET NULL"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("run_id"),
+    )
+    op.create_index(
+        op.f("tickets_by_workspace_id_repo_url_number"),
+        "tickets",
+        ["workspace_id", "repo_url", "number"],
+        unique=False,
+    )
+    op.create_index(
+        "tickets_owing",
+        "tickets",
+        ["id"],
+        unique=False,
+        postgresql_where=sa.text("owes_link OR owes_closing"),
     )
     op.create_table(
         "trigger_deliveries",
