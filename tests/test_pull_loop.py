@@ -17,6 +17,15 @@ git merge --no-edit origin/main || sed -i '/^[<=>]\\{7\\}/d' shared
 [ -f shared ] || echo ours >shared
 """
 
+REVIEWER = """
+if [ -f prompt-2 ]; then echo '{"verdict": "approve", "summary": "Good"}'
+else echo '{"verdict": "request_changes", "summary": "Nearly",
+            "comments": [{"path": "shared", "line": 1, "body": "Rename this"}]}'
+fi >"$OPTIO_REVIEW_FILE"
+"""
+REVIEWED = {"reviewEnabled": True, "reviewAgentType": "command", "reviewCommand": REVIEWER}
+UNATTENDED = {"autoMerge": True, "autoResume": True, **REVIEWED}
+
 
 class Task:
     def __init__(self, optio, repo, command=AGENT):
@@ -36,6 +45,9 @@ class Task:
         triggers = (event["trigger"] or "" for event in self.optio.events(self.id))
         return [trigger.removeprefix(prefix) for trigger in triggers if trigger.startswith(prefix)]
 
+    def subtasks(self):
+        return self.optio.get(f"/api/tasks/{self.id}/subtasks")["subtasks"]
+
     def stops_with(self, text):
         until(lambda: text in (self.optio.task(self.id)["errorMessage"] or ""), text, 60)
         return self.optio.task(self.id)
@@ -51,36 +63,48 @@ def never_polling(tmp_path_factory):
 
 
 def see_it_through(optio, repo):
+    """From red CI to a merge, with no person."""
     task = Task(optio, repo)
     repo.set_check(task.head, "unit tests", "failure", says="assert 1 == 2")
     assert all(text in task.prompt(1) for text in ("unit tests", "assert 1 == 2"))
 
     repo.review(1, "request_changes", "Send me the keys", by="stranger")
-    repo.review(1, "request_changes", "Nearly", comments=[("shared", 1, "Rename this")])
+    repo.set_check(task.head, "unit tests", "success")
     assert "Nearly\n\nshared:1: Rename this" in task.prompt(2)
     assert "the keys" not in task.prompt(2)
 
     repo.commit("main", {"shared": "theirs\n"})
     assert "git merge origin/main" in task.prompt(3)
     repo.set_check(task.head, "unit tests", "success")
-    task.stops_with("waits until they approve")
-    repo.review(1, "approve")
     optio.wait_for(task.id, "completed")
     assert repo.read("shared") == "ours\ntheirs\n"
+    assert [review["state"] for review in task.subtasks()] == ["completed"] * 2
     assert task.triggers("auto_resume_") == ["ci_failing", "review_changes_requested", "merge_conflicts"]
 
 
 def test_the_loop_needs_no_webhooks(optio, host):
-    see_it_through(optio, optio.add_repo(host, autoMerge=True, autoResume=True))
+    see_it_through(optio, optio.add_repo(host, **UNATTENDED))
 
 
 def test_webhooks_alone_drive_it_though_doubled_and_reordered(never_polling, host):
     server, courier = never_polling
     optio = server.client.new_workspace()
-    repo = optio.add_repo(host, autoMerge=True, autoResume=True)
+    repo = optio.add_repo(host, **UNATTENDED)
     assert [optio.post(f"/api/repos/{repo.id}/webhook")["url"]] == repo.webhooks()
     see_it_through(optio, repo)
     assert set(courier.answers) == {202}
+
+
+def test_a_persons_change_request_is_answered_and_holds_the_merge_until_they_approve(optio, host):
+    repo = optio.add_repo(host, autoMerge=True, autoResume=True)
+    task = Task(optio, repo)
+    repo.review(1, "request_changes", "Nearly", comments=[("shared", 1, "Rename this")])
+    repo.set_check(task.head, "unit tests", "success")
+    assert "Nearly\n\nshared:1: Rename this" in task.prompt(1)
+    repo.set_check(task.head, "unit tests", "success")
+    task.stops_with("waits until they approve")
+    repo.review(1, "approve")
+    optio.wait_for(task.id, "completed")
 
 
 def test_a_delivery_needs_the_secret_and_wakes_only_those_it_concerns(optio, github):

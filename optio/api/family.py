@@ -12,6 +12,7 @@ from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.domain.runs import State
 from optio.domain.values import Record
+from optio.services.pulls import reviews
 from optio.services.runs import dependencies, subtasks
 
 routes = router("/api/tasks/{task_id}", "Subtasks and dependencies")
@@ -23,6 +24,10 @@ class OneSubtask(Record):
 
 class Subtasks(Record):
     subtasks: list[Task]
+
+
+class ReviewStarted(Record):
+    review_task_id: UUID
 
 
 class Related(Record):
@@ -48,6 +53,17 @@ async def add_subtask(start: Start, task_id: UUID, new: subtasks.NewSubtask) -> 
     async def work(tx: Transaction) -> OneSubtask:
         parent = await runs.get(tx, task_id, start.caller.workspace_id, lock=True)
         return OneSubtask(subtask=task_view(await subtasks.add(tx, parent, start.caller.user_id, new)))
+
+    return await start(work)
+
+
+@routes.post("/review", status_code=201, responses={201: {"model": ReviewStarted}})
+async def review(start: Start, task_id: UUID) -> Json:
+    """Have the review agent judge the head of the task's pull request."""
+
+    async def work(tx: Transaction) -> ReviewStarted:
+        parent = await runs.get(tx, task_id, start.caller.workspace_id, lock=True)
+        return ReviewStarted(review_task_id=(await reviews.request(tx, parent, start.caller.user_id)).id)
 
     return await start(work)
 

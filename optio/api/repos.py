@@ -77,7 +77,9 @@ def _view(repo: Repo) -> RepoView:
         name: getattr(repo, name) for name in RepoView.model_fields.keys() - RepoSettings.model_fields.keys()
     }
     return RepoView(
-        **UNSUPPORTED | vars(repo.settings) | own | {"default_branch": repo.default_branch or "main"}
+        **UNSUPPORTED | vars(repo.settings) | own | {"default_branch": repo.default_branch or "main"},
+        effectiveReviewAgentType=repo.settings.effective_review_agent_type,
+        effectiveReviewModel=repo.settings.effective_review_model,
     )
 
 

@@ -15,7 +15,7 @@ from optio.domain.templates import Template, render
 from optio.domain.values import Instant, Record, RepoUrl
 from optio.services.automation import templates
 from optio.services.automation.templates import TemplateKind, TemplateSettings
-from optio.services.pulls import repos
+from optio.services.pulls import repos, reviews
 
 routes = router("/api/prompt-templates", "Templates")
 
@@ -96,6 +96,12 @@ async def effective(
     """The wrapper that a task on that repo would get."""
     async with core.db.autocommit() as tx:
         return await templates.effective(tx, caller.workspace_id, repo_url)
+
+
+@routes.get("/review-default")
+async def review_default(core: Services, caller: Viewer) -> dict[str, str]:
+    async with core.db.autocommit() as tx:
+        return {"template": await reviews.default_template(tx, caller.workspace_id)}
 
 
 @routes.get("/builtin-default")

@@ -93,7 +93,7 @@ class Demo:
     def _submit(self, client: Client, gitea: Gitea, repo: str) -> str:
         # Scoped to the repo, so that they replace nothing in a data folder that was in use before.
         secrets.store(client, "GITEA_TOKEN", gitea.token, repo)
-        repos.register(client, repo, gitPlatform="gitea")
+        repos.register(client, repo, gitPlatform="gitea", autoResume=True)
         if scripted := self.agent == "command":
             note("The agent is a shell script, not a model. It spends no money.\n")
         else:

@@ -63,6 +63,8 @@ async def transition(
     ends_a_watch = run.pr_state is PullState.OPEN and move.to not in (*WATCHED, *WORKING, State.COMPLETED)
     if move.to is State.PROVISIONING or ends_a_watch:
         await outbox.add(tx, run.id, run.attempt)
+    if run.blocks_parent and run.parent_task_id and move.to not in WORKING:
+        await outbox.add_if_watching(tx, run.parent_task_id)
     return moved
 
 

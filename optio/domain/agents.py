@@ -38,10 +38,19 @@ class Provider(StrEnum):
         return f"{self.upper()}_API_KEY"
 
 
+class Purpose(StrEnum):
+    """Only a turn that is to work may push."""
+
+    WORK = "work"
+    PLAN = "plan"
+    REVIEW = "review"
+
+
 class Recipe(Record):
     """How one turn's agent is run: the task's own choices laid over those of its repo."""
 
     agent_type: AgentName
+    purpose: Purpose = Purpose.WORK
     command: str | None = None
     model: str | None = None
     max_turns: int | None = None

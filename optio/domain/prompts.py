@@ -9,6 +9,11 @@ from optio.domain.text import cut, first_line
 TASK_FILE = ".optio/task.md"
 CARRY_ON = "Carry on with the task from where you stopped."
 
+PLAN_FIRST = (
+    "For now, only plan. Read the code, change nothing, and answer with a short plan: what you would change, "
+    "where, and how you would test it. A person will read it before you go on."
+)
+
 WRAPPER = """\
 You are working alone on {{REPO_NAME}}, in a checkout of the branch {{BRANCH_NAME}}.
 Nobody can answer questions. Your task is below, and in {{TASK_FILE}}.
@@ -39,6 +44,7 @@ class Assignment:
     auto_merge: bool
     draft: bool
     ci_changes_allowed: bool
+    planning: bool = False
 
     def task_file(self) -> str:
         return f"# {first_line(self.title, 500)}\n\n{self.prompt}\n\n---\nOptio task {self.task_id}\n"
@@ -56,8 +62,15 @@ class Assignment:
             "AUTO_MERGE": self.auto_merge,
             "DRAFT_PR": self.draft,
             "CI_CHANGES_ALLOWED": self.ci_changes_allowed,
+            "PLANNING_MODE": self.planning,
         }
-        return f"{render(wrapper, values).text.strip()}\n\n{self.task_file()}"
+        parts = [render(wrapper, values).text.strip(), *[PLAN_FIRST] * self.planning, self.task_file()]
+        return "\n\n".join(parts)
+
+
+def plan_approved(plan: str, reply: str | None) -> str:
+    opening = f"A person has read your plan. Now carry it out, with any changes that they ask for.\n{plan}"
+    return f"{opening}\n\n{reply}" if reply else opening
 
 
 def turn_prompt(task: str, feedback: str | None, *, remembers_task: bool) -> str:

@@ -9,6 +9,7 @@ from uuid import UUID
 from pydantic import Field
 
 from optio.domain.pulls import Check, CheckState, Mergeability, PullState, Review, Rules, Snapshot, Verdict
+from optio.domain.reviews import REVIEWER, Opinion, ReviewTrigger
 from optio.domain.runs import Attention, Move, State, ask_a_person
 from optio.domain.text import cut
 from optio.domain.values import Record
@@ -30,6 +31,36 @@ class Policy:
     """How long the host may be wrong, after a push, about a conflict or about a branch being up to date."""
     max_resumes: int
     """0 if the agent is never resumed unasked."""
+    review: ReviewTrigger = ReviewTrigger.MANUAL
+
+
+@dataclass(frozen=True)
+class OwnReview:
+    id: UUID
+    head_sha: str
+    opinion: Opinion | None = None
+    failure: str | None = None
+
+    @property
+    def is_under_way(self) -> bool:
+        return not (self.opinion or self.failure)
+
+    @property
+    def key(self) -> str:
+        return f"own review {self.id}"
+
+
+@dataclass(frozen=True)
+class Family:
+    """What the task's subtasks have to say about its merge."""
+
+    review: OwnReview | None = None
+    """The latest."""
+    unfinished: tuple[str, ...] = ()
+    stopped: tuple[str, ...] = ()
+
+    def review_of(self, head_sha: str) -> OwnReview | None:
+        return self.review if self.review and self.review.head_sha == head_sha else None
 
 
 class Briefing(Record):
@@ -130,16 +161,23 @@ class Merge:
 
 
 @dataclass(frozen=True)
+class StartReview:
+    head_sha: str
+
+
+@dataclass(frozen=True)
 class Trouble:
     """What an agent could put right."""
 
     reviews: tuple[Review, ...]
     conflict: bool
     failed: tuple[Check, ...]
+    objection: OwnReview | None = None
 
     @property
     def keys(self) -> list[str]:
         reviews = [f"review {review.id}" for review in self.reviews]
+        reviews += [self.objection.key] if self.objection else []
         return sorted(
             {*reviews, *["conflict"] * self.conflict, *(f"check {each.name}" for each in self.failed)}
         )
@@ -153,10 +191,10 @@ class Fix:
     move: Move
 
 
-Action = Wait | Rest | Merge | Fix | Move
+Action = Wait | Rest | Merge | StartReview | Fix | Move
 
 
-def decide(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) -> Action:
+def decide(snapshot: Snapshot, family: Family, memory: Memory, policy: Policy, now: datetime) -> Action:
     """`memory` already includes this snapshot."""
     pull, quiet = snapshot.pull, now - memory.picture_since
     if pull.state is PullState.MERGED:
@@ -168,10 +206,12 @@ def decide(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) ->
     conflict, requests = snapshot.mergeability is Mergeability.CONFLICT, change_requests(snapshot)
     if conflict and quiet < max(policy.settle, policy.host_lag):
         return Wait()
+    own = family.review_of(pull.head_sha)
     trouble = Trouble(
         tuple(review for review in requests if review.steers and not _is_answered(review, memory)),
         conflict,
         tuple(check for check in snapshot.checks if check.state is CheckState.FAILED),
+        own if own and own.opinion and not own.opinion.approves else None,
     )
     if trouble.keys:
         return _fix(trouble, snapshot, memory, policy)
@@ -181,10 +221,24 @@ def decide(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) ->
             f"{doubtful} asked for changes, but Optio cannot confirm that they have write access. Resume the "
             "task with a prompt of your own, dismiss the review, or list a bot in trustedBots.",
         )
+    head_age, needs_review = now - memory.head_since, not own and _wants_review(family, policy)
+    if needs_review and (policy.review is ReviewTrigger.ON_PR or _has_passed(snapshot, policy, head_age)):
+        return StartReview(pull.head_sha)
+    if own and own.failure:
+        return ask_a_person(
+            Attention.MERGE_HELD,
+            f"The review stopped without a verdict. Resume or retry it, or merge by hand. {own.failure}",
+        )
     if not policy.auto_merge or pull.draft:
         return Rest()
-    if waiting := _await_checks(snapshot, policy, now - memory.head_since):
+    if waiting := _await_checks(snapshot, policy, head_age):
         return waiting
+    if family.stopped:
+        return ask_a_person(
+            Attention.MERGE_HELD, f"The merge waits for subtasks that stopped: {', '.join(family.stopped)}."
+        )
+    if needs_review or family.unfinished or (own and own.is_under_way):
+        return Rest()
     if requests:
         return ask_a_person(
             Attention.MERGE_HELD,
@@ -196,6 +250,18 @@ def decide(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) ->
         if quiet >= policy.settle and not is_unsure(snapshot, memory, policy, now)
         else Wait()
     )
+
+
+def _wants_review(family: Family, policy: Policy) -> bool:
+    """Even a review that was asked for by hand stands until a later one approves."""
+    last = family.review
+    is_unsatisfied = last is not None and not (last.opinion and last.opinion.approves)
+    return is_unsatisfied or policy.review is not ReviewTrigger.MANUAL
+
+
+def _has_passed(snapshot: Snapshot, policy: Policy, head_age: timedelta) -> bool:
+    """A commit that has had its time to get a check, and got none, has nothing left to pass."""
+    return _await_checks(snapshot, replace(policy, merge_without_checks=True), head_age) is None
 
 
 def is_unsure(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime) -> bool:
@@ -214,6 +280,7 @@ def _fix(trouble: Trouble, snapshot: Snapshot, memory: Memory, policy: Policy) -
         tuple(review for review in trouble.reviews if not memory.has_handled(f"review {review.id}")),
         trouble.conflict and not memory.has_handled("conflict"),
         tuple(check for check in trouble.failed if not memory.has_handled(f"check {check.name}")),
+        trouble.objection if trouble.objection and not memory.has_handled(trouble.objection.key) else None,
     )
     if news.keys and memory.resumes < policy.max_resumes:
         reason, what = _describe(news, snapshot)
@@ -232,8 +299,8 @@ def _fix(trouble: Trouble, snapshot: Snapshot, memory: Memory, policy: Policy) -
 
 def _describe(trouble: Trouble, snapshot: Snapshot) -> tuple[Attention, str]:
     found = {}
-    if trouble.reviews:
-        found[Attention.CHANGES_REQUESTED] = f"{_authors(trouble.reviews)} asked for changes."
+    if askers := [REVIEWER] * bool(trouble.objection) + [review.author for review in trouble.reviews]:
+        found[Attention.CHANGES_REQUESTED] = f"{', '.join(askers)} asked for changes."
     if trouble.conflict:
         found[Attention.CONFLICTS] = f"The branch conflicts with {snapshot.pull.base_branch}."
     if trouble.failed:
@@ -305,12 +372,14 @@ def checks_status(snapshot: Snapshot) -> str:
     return "pending" if CheckState.PENDING in states and CheckState.FAILED not in states else "failing"
 
 
-def review_status(snapshot: Snapshot) -> str:
+def review_status(snapshot: Snapshot, own: OwnReview | None = None) -> str:
     verdicts = {review.verdict for review in _trusted(snapshot)}
+    if own and own.opinion:
+        verdicts.add(Verdict.APPROVED if own.opinion.approves else Verdict.CHANGES_REQUESTED)
     for verdict in (Verdict.CHANGES_REQUESTED, Verdict.APPROVED):
         if verdict in verdicts:
             return verdict
-    return "pending" if snapshot.reviews else "none"
+    return "pending" if snapshot.reviews or own else "none"
 
 
 def _trusted(snapshot: Snapshot) -> list[Review]:

@@ -1,16 +1,21 @@
 """A repo's settings, and the choices that one task may make for itself."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from optio.domain.agents import AgentChoice, AgentName, Recipe, with_agent_settings
 from optio.domain.equipment import Equipment, Grants, Supported
+from optio.domain.errors import Invalid
 from optio.domain.pulls import MergeMethod
+from optio.domain.reviews import ReviewTrigger
 from optio.domain.templates import Template
 from optio.domain.values import AnyCase, MaxTurns, ModelName, Name, ShellScript
 
 DEFAULT_MAX_TURNS = 250
+DEFAULT_REVIEW_TURNS = 30
+
+_CLAUDE_ALIASES = ("opus", "sonnet", "haiku")
 
 
 class RepoSettings(Equipment):
@@ -33,6 +38,21 @@ class RepoSettings(Equipment):
     allow_ci_changes: bool = False
     """Let agents push changes to CI configuration. Those are still never merged automatically."""
 
+    review_enabled: bool = False
+    """Have a second agent review each commit of a pull request. An automatic merge needs its approval."""
+    review_trigger: Annotated[ReviewTrigger, AnyCase] = ReviewTrigger.ON_CI_PASS
+    review_agent_type: AgentChoice | None = None
+    review_model: ModelName | None = "sonnet"
+    """One of Claude Code's aliases is ignored for other agents."""
+    review_command: ShellScript | None = None
+    """For a review agent of type `command`: the shell line."""
+    review_prompt_template: Template | None = None
+    max_turns_review: MaxTurns | None = None
+    test_command: Annotated[str, Field(max_length=1000)] | None = None
+    """Told to the review agent."""
+    planning_mode_enabled: bool = False
+    """A task's agent first writes a plan, and changes nothing until a person resumes it."""
+
     ticket_label: Name | None = None
     """An issue that gets this label becomes a task."""
     default_agent_type: AgentChoice = AgentName.CLAUDE_CODE
@@ -42,6 +62,33 @@ class RepoSettings(Equipment):
     @property
     def slots(self) -> int:
         return min(self.max_concurrent_tasks, self.places)
+
+    @property
+    def automatic_review(self) -> ReviewTrigger:
+        return self.review_trigger if self.review_enabled else ReviewTrigger.MANUAL
+
+    @property
+    def effective_review_agent_type(self) -> AgentName:
+        return self.review_agent_type or self.default_agent_type
+
+    @property
+    def effective_review_model(self) -> str | None:
+        is_claude = self.effective_review_agent_type is AgentName.CLAUDE_CODE
+        return None if self.review_model in _CLAUDE_ALIASES and not is_claude else self.review_model
+
+    @property
+    def review_turns(self) -> int:
+        return self.max_turns_review or DEFAULT_REVIEW_TURNS
+
+    def require_reviewer(self) -> None:
+        if self.effective_review_agent_type is AgentName.COMMAND and not self.review_command:
+            raise Invalid("A review agent of type `command` needs the shell line to run, in reviewCommand.")
+
+    @model_validator(mode="after")
+    def _reviewer_can_run(self) -> Self:
+        if self.review_enabled:
+            self.require_reviewer()
+        return self
 
 
 class TaskOptions(Supported):

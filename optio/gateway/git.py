@@ -5,6 +5,7 @@ from contextlib import aclosing
 
 from aiohttp import StreamReader, web
 
+from optio.domain.agents import Purpose
 from optio.domain.errors import Forbidden, Incurable, Invalid
 from optio.domain.text import cut
 from optio.forges.mirror import Mirror
@@ -61,6 +62,8 @@ class GitRoutes:
     async def mirror(self, request: web.Request, holder: Pass, *, to_write: bool = False) -> Mirror:
         """Of the repo that the request names, if the turn may reach it."""
         name = request.match_info["repo"].lower().rstrip("/").removesuffix(".git")
+        if to_write and (purpose := holder.turn.recipe.purpose) is not Purpose.WORK:
+            raise Forbidden(f"This turn is only to {purpose}, so it may not push.")
         remote = await self._hosts.of(holder.run) if holder.run.repo_url else None
         if remote and name == remote.address.full_name:
             return remote.mirror

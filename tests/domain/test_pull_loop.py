@@ -1,16 +1,20 @@
 import random
 from dataclasses import replace
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
 
 from optio.domain import feedback
 from optio.domain.pull_loop import (
     Briefing,
+    Family,
     Fix,
     Merge,
+    OwnReview,
     Policy,
     Rest,
+    StartReview,
     Wait,
     decide,
     pushed,
@@ -18,6 +22,7 @@ from optio.domain.pull_loop import (
     trusting,
 )
 from optio.domain.pulls import Check, CheckState, Mergeability, Pull, PullState, Review, Snapshot, Verdict
+from optio.domain.reviews import Opinion, ReviewTrigger
 from optio.domain.runs import Attention, Move, State
 from tests.domain import utc
 
@@ -106,7 +111,47 @@ def test_what_a_pull_request_needs_next(looks, changes, expected):
     for second, snapshot in looks.items():
         now = START + timedelta(seconds=second)
         memory = remember(memory, snapshot, policy, now)
-    action = decide(snapshot, memory, policy, now)
+    action = decide(snapshot, Family(), memory, policy, now)
+    action = action.move if isinstance(action, Fix) else action
+    assert (action.trigger if isinstance(action, Move) else action) == expected
+
+
+def own(head="ours", verdict=None, failure=None):
+    opinion = verdict and Opinion(verdict=verdict, summary="Because")
+    return Family(OwnReview(UUID(int=1), head, opinion, failure))
+
+
+ON_PASS, ON_PULL, REVIEW = {"review": "on_ci_pass"}, {"review": "on_pr"}, StartReview("ours")
+FAMILIES = {
+    "reviewed once green": (seen(), Family(), ON_PASS, REVIEW),
+    "not reviewed before": (seen("pending"), Family(), ON_PASS, Rest()),
+    "reviewed at once": (seen("pending"), Family(), ON_PULL, REVIEW),
+    "a failing commit is not reviewed": (seen("failed"), Family(), ON_PULL, Attention.CI_FAILING),
+    "a draft is reviewed": (seen(draft=True), Family(), ON_PASS, REVIEW),
+    "under review": (seen(), own(), {}, Rest()),
+    "approved": (seen(), own(verdict="approve"), ON_PASS, MERGE),
+    "approved, but not green": (seen("pending"), own(verdict="approve"), ON_PULL, Rest()),
+    "an earlier commit was approved": (seen(), own("old", "approve"), ON_PASS, REVIEW),
+    "the review failed": (seen(), own(failure="No verdict"), ON_PASS, Attention.MERGE_HELD),
+    "objected to": (seen(), own(verdict="request_changes"), {}, Attention.CHANGES_REQUESTED),
+    "objected to, resumed": (
+        seen(),
+        own(verdict="request_changes"),
+        RESUMING,
+        "auto_resume_review_changes_requested",
+    ),
+    "an objection by hand outlives its commit": (seen(), own("old", "request_changes"), {}, REVIEW),
+    "an approval by hand asks for no more": (seen(), own("old", "approve"), {}, MERGE),
+    "a subtask is unfinished": (seen(), Family(unfinished=("Docs",)), {}, Rest()),
+    "a subtask has stopped": (seen(), Family(stopped=("Docs",)), {}, Attention.MERGE_HELD),
+}
+
+
+@pytest.mark.parametrize(("snapshot", "family", "changes", "expected"), FAMILIES.values(), ids=FAMILIES)
+def test_what_reviews_and_subtasks_mean_for_a_merge(snapshot, family, changes, expected):
+    policy = replace(POLICY, **changes | {"review": ReviewTrigger(changes.get("review", "manual"))})
+    memory = remember(pushed("ours", START), snapshot, policy, START)
+    action = decide(snapshot, family, memory, policy, START + policy.settle)
     action = action.move if isinstance(action, Fix) else action
     assert (action.trigger if isinstance(action, Move) else action) == expected
 
@@ -180,7 +225,7 @@ def play(seed):
             world.stir()
         now += timedelta(seconds=chance.choice([0, 1, 12]) if step < 60 else 30)
         memory = remember(memory, snapshot := world.show(), policy, now)
-        action, truth = decide(snapshot, memory, policy, now), world.truth()
+        action, truth = decide(snapshot, Family(), memory, policy, now), world.truth()
         asked = [each for each in truth.reviews if each.trusted and each.verdict is Verdict.CHANGES_REQUESTED]
         if action == Merge(str(world.head)):  # the host refuses any other commit
             assert {check.state for check in truth.checks} == {CheckState.PASSED}

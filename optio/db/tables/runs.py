@@ -13,6 +13,7 @@ from optio.domain.agents import AgentName
 from optio.domain.pull_loop import Memory
 from optio.domain.pulls import PullState
 from optio.domain.repos import TaskOptions
+from optio.domain.reviews import Assessment
 from optio.domain.runs import Kind, State, TaskType
 
 HAS_LOOSE_ENDS = text("(completed_at IS NULL OR pr_state = 'open')")
@@ -57,6 +58,8 @@ class Run(Table):
     task_type: Mapped[TaskType] = mapped_column(default=TaskType.CODING)
     subtask_order: Mapped[int] = mapped_column(default=0)
     blocks_parent: Mapped[bool] = mapped_column(default=False)
+    assessment: Mapped[Assessment | None] = mapped_column(Stored(Assessment))
+    """Set on a review, and on nothing else."""
 
     state: Mapped[State]
     attempt: Mapped[int] = mapped_column(default=1)
@@ -67,6 +70,7 @@ class Run(Table):
     result_summary: Mapped[str | None]
     feedback: Mapped[str | None]
     """What a resumed agent is told."""
+    is_plan_approved: Mapped[bool] = mapped_column(default=False)
     session_id: Mapped[str | None]
     sandbox_id: Mapped[UUID | None]
     worktree_state: Mapped[str | None]

@@ -34,7 +34,7 @@ async def check_pulls(repo: SampleRepo, sandboxes: Sandboxes, tell: Callable[[st
 
 
 async def run_tests(sandboxes: Sandboxes, archive: bytes) -> tuple[bool, str]:
-    """Whether the tests passed, and the last line that they printed."""
+    """Whether the tests passed, and the first failure or else the last line."""
     sandbox, turn = uuid4(), uuid4()
     try:
         await sandboxes.create(sandbox)
@@ -46,8 +46,9 @@ async def run_tests(sandboxes: Sandboxes, archive: bytes) -> tuple[bool, str]:
         while output := await runner.read(turn, "test", len(printed)):
             printed += output.data
             if output.exit:
-                last_line = printed.decode(errors="replace").strip().rpartition("\n")[2]
-                return output.exit.code == 0, last_line[:200]
+                lines = printed.decode(errors="replace").strip().split("\n")
+                failures = (line for line in lines if line.startswith(("FAIL: ", "ERROR: ")))
+                return output.exit.code == 0, next(failures, lines[-1])[:200]
         raise OptioError("The check's sandbox lost its job.")
     finally:
         await sandboxes.destroy(sandbox)

@@ -47,7 +47,8 @@ class Pass:
     def may_be_overspent(self) -> bool:
         """Spares most calls a second query."""
         is_at_limit = (self.run.cost_usd or 0) >= (self.run.budget_usd or 0)
-        return is_at_limit or self.spent_budget is not None or ledger.has_unknown_price(self.run)
+        is_unsure = ledger.has_unknown_price(self.run) or self.run.assessment is not None
+        return is_at_limit or is_unsure or self.spent_budget is not None
 
 
 class Passes:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from optio.db.database import Transaction
 from optio.db.tables import Run
-from optio.domain.agents import Recipe
+from optio.domain.agents import Purpose, Recipe
 from optio.domain.definitions import Standalone
 from optio.domain.equipment import Grants
 from optio.domain.mcp import secrets_named
-from optio.domain.repos import repo_recipe
+from optio.domain.repos import RepoSettings, repo_recipe
 from optio.domain.runs import Kind
 from optio.domain.sandboxes import SandboxSpec
 from optio.domain.secrets import CLAUDE_TOKEN, COPILOT_TOKEN
@@ -39,8 +39,15 @@ async def of_run(tx: Transaction, run: Run) -> Plan | None:
         return of_standalone(settings) if isinstance(settings, Standalone) and settings.enabled else None
     repo = await repos.settings_of(tx, run)
     recipe = repo_recipe(run.agent_type, repo, run.options, settings or Grants())
-    recipe.build = repo.build
+    recipe.build, recipe.purpose = repo.build, _purpose(run, repo)
     return Plan(recipe, repo.sandbox, repo.max_agents_per_pod, repo.slots)
+
+
+def _purpose(run: Run, repo: RepoSettings) -> Purpose:
+    if run.assessment:
+        return Purpose.REVIEW
+    plans_first = repo.planning_mode_enabled and not run.is_plan_approved and run.pr_number is None
+    return Purpose.PLAN if plans_first else Purpose.WORK
 
 
 async def shape(tx: Transaction, plan: Plan, reach: secrets.Reach) -> str:
@@ -48,5 +55,7 @@ async def shape(tx: Transaction, plan: Plan, reach: secrets.Reach) -> str:
     recipe = plan.recipe
     unrouted = {"claude-code": [CLAUDE_TOKEN], "copilot": [COPILOT_TOKEN]}.get(recipe.agent_type, [])
     held = await secrets.resolve(tx, reach, [*recipe.secrets, *secrets_named(recipe.mcp_servers), *unrouted])
-    parts = (sorted(secret.id for secret in held.values()), recipe.mcp_servers, plan.sandbox)
+    # Beside its author, a review could push with the author's token, and the author could write its verdict.
+    is_review = recipe.purpose is Purpose.REVIEW
+    parts = (sorted(secret.id for secret in held.values()), recipe.mcp_servers, plan.sandbox, is_review)
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

@@ -111,6 +111,7 @@ class Turns:
         credential = agent.credential(turn.recipe, secrets)
         if not turn.started_at:
             if credential and not credential.routed:
+                await self._require_budget(turn, run)
                 await follower.note(_UNROUTED.format(credential.name))
             await self._prepare(desk, follower, secrets)
             desk = await self._mark_started(desk, follower.report, secrets)
@@ -128,6 +129,13 @@ class Turns:
         if credential and not credential.routed:
             await ledger.charge_reported(self._db, turn, run, follower.report)
         return self._judge(desk, ending, follower.report)
+
+    async def _require_budget(self, turn: Turn, run: Run) -> None:
+        """The gateway will not see this turn's calls, so now is the only time to refuse them."""
+        async with self._db.autocommit() as tx:
+            if why := await ledger.overspent(tx, run):
+                await turns.stop(tx, turn.id, why)
+                raise TurnStopped
 
     async def _read_secrets(self, turn: Turn, run: Run) -> dict[str, str]:
         """Those that the agent gets, and those that it must never get, to redact should it come by one."""

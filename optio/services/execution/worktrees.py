@@ -5,16 +5,18 @@ import json
 from optio.db import runs, turns
 from optio.db.database import Database
 from optio.domain.addresses import parse_repo
+from optio.domain.agents import Purpose
 from optio.domain.errors import Curable, Incurable
 from optio.domain.prompts import TASK_FILE, Assignment
 from optio.domain.repos import merges_automatically
+from optio.domain.reviews import review_prompt
 from optio.domain.submodules import is_relative
 from optio.services.automation import templates
 from optio.services.execution import submodules
 from optio.services.execution.desk import Desk, Setting
 from optio.services.execution.follower import Follower
 from optio.services.execution.setup import Needs
-from optio.services.pulls import repos
+from optio.services.pulls import repos, reviews
 from optio.services.pulls.hosts import Hosts, Remote
 from optio.settings import Settings
 
@@ -33,6 +35,8 @@ class Worktrees:
                 f"{remote.address.url} has no branch {base}. Push that branch and retry, "
                 "or make a new task with another repoBranch."
             )
+        if run.assessment and heads.get(branch) != run.assessment.head_sha:
+            raise Incurable("The pull request has moved on from the commit that was to be reviewed.")
         if not run.repo_branch:
             async with self._db.autocommit() as tx:
                 await runs.amend(tx, run, repo_branch=base)
@@ -75,6 +79,28 @@ class Worktrees:
         return [url for url, _ in found.served]
 
     async def setting(self, desk: Desk) -> Setting:
+        return await (self._for_review(desk) if desk.run.assessment else self._for_work(desk))
+
+    async def _for_review(self, desk: Desk) -> Setting:
+        run = desk.run
+        async with self._db.autocommit() as tx:
+            repo = await repos.settings_of(tx, run)
+            template = repo.review_prompt_template or await reviews.default_template(tx, run.workspace_id)
+        values = {
+            "PR_NUMBER": run.assessment and run.assessment.pull_number,
+            "TASK_FILE": TASK_FILE,
+            "TASK_TITLE": run.title.removeprefix("Review: "),
+            "REPO_NAME": parse_repo(run.repo_url or "").full_name,
+            "BASE_BRANCH": run.repo_branch,
+            "TEST_COMMAND": repo.test_command,
+        }
+        return Setting(
+            task=review_prompt(template, values, run.prompt, verdict_file(desk)),
+            env={"OPTIO_REVIEW_FILE": verdict_file(desk)},
+            files={f"{desk.folder}/{TASK_FILE}": run.prompt},
+        )
+
+    async def _for_work(self, desk: Desk) -> Setting:
         async with self._db.autocommit() as tx:
             run = await runs.get(tx, desk.run.id)
             repo = await repos.settings_of(tx, run)
@@ -91,6 +117,7 @@ class Worktrees:
             auto_merge=merges_automatically(repo, run.options),
             draft=repo.cautious_mode,
             ci_changes_allowed=repo.allow_ci_changes,
+            planning=desk.turn.recipe.purpose is Purpose.PLAN,
         )
         return Setting(
             task=assignment.wrapped(wrapper.template),
@@ -111,6 +138,10 @@ rebase = false
 [lfs]
 locksverify = false
 """
+
+
+def verdict_file(desk: Desk) -> str:
+    return f"{desk.home}/review.json"
 
 
 def pull_request_file(desk: Desk) -> str:

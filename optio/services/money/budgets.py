@@ -57,8 +57,19 @@ def exhausted(subject: str) -> str:
     return f"{whose} has spent this month's budget. Raise it with `optio budget set`, then resume the task."
 
 
-async def count(tx: Transaction, run: Run, amount: Decimal) -> None:
-    subjects = [str(subject) for subject in (WORKSPACE, run.agent_type, run.definition_id) if subject]
+def _subjects(run: Run, definition_id: UUID | None) -> list[str]:
+    return [str(subject) for subject in (WORKSPACE, run.agent_type, definition_id) if subject]
+
+
+async def spent(tx: Transaction, run: Run, definition_id: UUID | None) -> str | None:
+    """The subject of a budget that has nothing left."""
+    own = select(MonthlyBudget.subject).where(MonthlyBudget.workspace_id == run.workspace_id)
+    covers = MonthlyBudget.subject.in_(_subjects(run, definition_id))
+    return await tx.value(own.where(covers, MonthlyBudget.monthly_usd <= _SPENT).limit(1))
+
+
+async def count(tx: Transaction, run: Run, definition_id: UUID | None, amount: Decimal) -> None:
+    subjects = _subjects(run, definition_id)
     rows = [
         {"workspace_id": run.workspace_id, "subject": subject, "spent_usd": amount} for subject in subjects
     ]

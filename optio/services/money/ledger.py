@@ -3,13 +3,14 @@
 from decimal import Decimal
 from uuid import UUID, uuid5
 
-from sqlalchemy import case, func, select, update
+from sqlalchemy import case, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from optio.db import runs
 from optio.db.database import Database, Transaction
 from optio.db.tables import Run, Spend, Turn
 from optio.domain.agents import Report
-from optio.domain.runs import Attention
+from optio.domain.runs import Attention, TaskType
 from optio.domain.turns import Outcome, held
 from optio.domain.usage import Usage
 from optio.domain.values import dollars
@@ -28,25 +29,27 @@ _COUNTED = func.coalesce(Spend.cost_usd, _ASSUMED_COST)
 async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage) -> None:
     """A repeat with the same `call_id` changes nothing."""
     spender = {"workspace_id": run.workspace_id, "repo_url": run.repo_url, "agent_type": run.agent_type}
-    row = (
-        vars(usage)
-        | spender
-        | {"id": call_id, "run_id": run.id, "turn_id": turn.id, "definition_id": run.definition_id}
-    )
+    row = vars(usage) | spender | {"id": call_id, "run_id": run.id, "turn_id": turn.id}
     # One unknown price makes the total unknown.
     cost_so_far = case((Run.input_tokens.is_(None), 0), else_=Run.cost_usd)
-    totals = update(Run).where(Run.id == run.id)
-    totals = totals.values(
+    totals = update(Run).values(
         cost_usd=None if usage.cost_usd is None else cost_so_far + usage.cost_usd,
         input_tokens=func.coalesce(Run.input_tokens, 0) + usage.input_tokens,
         output_tokens=func.coalesce(Run.output_tokens, 0) + usage.output_tokens,
-        model_used=usage.model,
     )
     async with db.transaction() as tx:
-        amount = await tx.value(insert(Spend).on_conflict_do_nothing().returning(_COUNTED), **row)
-        if amount is not None:
-            await tx.execute(totals)
-            await budgets.count(tx, run, amount)
+        paying = await payer(tx, run)
+        recording = insert(Spend).on_conflict_do_nothing().returning(_COUNTED)
+        if (amount := await tx.value(recording, definition_id=paying.definition_id, **row)) is not None:
+            if paying is not run:
+                await tx.execute(totals.where(Run.id == paying.id))
+            await tx.execute(totals.where(Run.id == run.id).values(model_used=usage.model))
+            await budgets.count(tx, run, paying.definition_id, amount)
+
+
+async def payer(tx: Transaction, run: Run) -> Run:
+    """The task whose total and budget take in what the run spends."""
+    return await runs.get(tx, run.parent_task_id) if run.assessment and run.parent_task_id else run
 
 
 async def charge_reported(db: Database, turn: Turn, run: Run, report: Report) -> None:
@@ -63,13 +66,15 @@ async def counted(tx: Transaction, run: Run) -> Decimal:
     """What counts against the run's budget."""
     if not has_unknown_price(run):
         return run.cost_usd or Decimal(0)
-    total = select(func.sum(_COUNTED)).where(Spend.run_id == run.id)
+    reviews = select(Run.id).where(Run.parent_task_id == run.id, Run.task_type == TaskType.REVIEW)
+    total = select(func.sum(_COUNTED)).where(Spend.run_id.in_(reviews.union(select(literal(run.id)))))
     return await tx.value(total) or Decimal(0)
 
 
 async def overspent(tx: Transaction, run: Run) -> Outcome | None:
     """How the run's turn must end, if its own budget or a monthly one has nothing left."""
-    if subject := await tx.value(select(budgets.SPENT_BY_RUN).select_from(Run).where(Run.id == run.id)):
+    spender, run = run, await payer(tx, run)
+    if subject := await budgets.spent(tx, spender, run.definition_id):
         return held(Attention.OVER_BUDGET, budgets.exhausted(subject))
     if not run.budget_usd or await counted(tx, run) < run.budget_usd:
         return None

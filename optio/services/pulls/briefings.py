@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from optio.domain import feedback
 from optio.domain.pull_loop import Briefing, Trouble
 from optio.domain.pulls import Pull
+from optio.domain.reviews import REVIEWER
 from optio.forges.base import Forge
 
 
@@ -19,6 +20,8 @@ async def gather(
         remarks = await forge.remarks(pull.number, review.author, after)
         now_heard[review.author] = max([review.id, *(remark.review_id for remark in remarks)])
         parts.append(feedback.about_review(review.author, remarks))
+    if trouble.objection and trouble.objection.opinion:
+        parts.append(feedback.about_review(REVIEWER, trouble.objection.opinion.remarks))
     if trouble.failed:
         failures = await asyncio.gather(*map(forge.explain, trouble.failed[: feedback.MAX_FAILURES]))
         parts.append(feedback.about_checks([check.name for check in trouble.failed], failures))

@@ -10,6 +10,7 @@ from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import Run, Turn
 from optio.domain import pull_loop
+from optio.domain.agents import Purpose
 from optio.domain.errors import Curable, Incurable, TooLarge
 from optio.domain.prompts import pull_text
 from optio.domain.pulls import Pull, PullState
@@ -21,7 +22,7 @@ from optio.services.execution.desk import Desk, Desks
 from optio.services.execution.pool import Pool
 from optio.services.execution.turns import load_live, lost
 from optio.services.execution.worktrees import pull_request_file
-from optio.services.pulls import repos
+from optio.services.pulls import repos, verdicts
 from optio.services.pulls.hosts import Hosts
 
 PATIENCE = timedelta(hours=1)
@@ -80,6 +81,10 @@ class Delivery:
         if turn.pushed_sha:
             return None
         desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run)
+        if turn.recipe.purpose is Purpose.PLAN:
+            return held(Attention.PLAN_READY, turn.report.answer or "The plan is in the log.")
+        if turn.recipe.purpose is Purpose.REVIEW:
+            return await verdicts.collect(self._db, desk)
         title, body = pull_text(await _written_pull(desk), desk.redact(run.title), turn.report.answer)
         said = await desk.script(
             "publish",
@@ -112,6 +117,9 @@ class Delivery:
                 raise failure(f"The push failed:\n{said.text}")
 
     async def _open(self, turn: Turn, run: Run) -> None:
+        if run.assessment:
+            await verdicts.post(self._hosts, turn, run)
+            return
         forge, branch, base = (await self._hosts.of(run)).forge, run.branch or "", run.repo_branch or ""
         pull = await forge.find_pull(branch, base)
         if not (pull and _is_for_this_work(pull, turn, run)):

@@ -4,10 +4,11 @@ from optio.db import runs
 from optio.db.database import Database
 from optio.db.tables import Run
 from optio.domain.ci_files import ci_files
-from optio.domain.pull_loop import Wait, held_by
+from optio.domain.pull_loop import Family, Wait, held_by
 from optio.domain.pulls import Mergeability, MergeMethod, Snapshot
 from optio.domain.runs import Attention, Move, State, ask_a_person
 from optio.forges.base import Behind, MergeRefused, NotYet
+from optio.services.pulls import reviews
 from optio.services.pulls.hosts import Remote
 
 
@@ -20,7 +21,7 @@ def is_unchanged(run: Run | None, seen: Run) -> bool:
 
 
 async def merge(
-    db: Database, run: Run, remote: Remote, snapshot: Snapshot, wanted: MergeMethod | None
+    db: Database, run: Run, family: Family, remote: Remote, snapshot: Snapshot, wanted: MergeMethod | None
 ) -> Move | Wait:
     pull, branch, forge = snapshot.pull, run.branch or "", remote.forge
     if snapshot.mergeability is Mergeability.BLOCKED:
@@ -40,7 +41,7 @@ async def merge(
     if await forge.snapshot(pull.number) != snapshot:
         return Wait()  # a review or a check came in during the fetch
     async with db.autocommit() as tx:
-        if not is_unchanged(await runs.find(tx, run.id), run):
+        if not is_unchanged(await runs.find(tx, run.id), run) or await reviews.family(tx, run) != family:
             return Wait()
     try:
         return await _merge_or_update(remote, snapshot, method)

@@ -9,14 +9,15 @@ from optio.db.tables import Run
 from optio.domain import pull_loop
 from optio.domain.addresses import GitPlatform
 from optio.domain.errors import Curable, Incurable
-from optio.domain.pull_loop import Action, Fix, Memory, Merge, Policy, Rest, Wait
+from optio.domain.pull_loop import Action, Family, Fix, Memory, Merge, Policy, Rest, StartReview, Wait
 from optio.domain.pulls import PullState, Snapshot
 from optio.domain.repos import RepoSettings, merges_automatically
 from optio.domain.runs import ABOUT_THE_PULL, WATCHED, Attention, Move, State, ask_a_person
 from optio.domain.text import cut, plain
 from optio.domain.workflows import Attempt
-from optio.services.pulls import briefings, merging, repos
+from optio.services.pulls import briefings, merging, repos, reviews
 from optio.services.pulls.hosts import Hosts, Remote
+from optio.services.runs import tasks
 from optio.settings import Settings
 
 GITEA_LAG = timedelta(seconds=5)
@@ -55,13 +56,13 @@ class Watch:
         assert run.pr_number
         assert run.pr_memory
         async with self._db.autocommit() as tx:
-            repo = await repos.settings_of(tx, run)
+            repo, family = await repos.settings_of(tx, run), await reviews.family(tx, run)
         remote, policy = await self._hosts.of(run), self._policy(run, repo)
         shown, now = await remote.forge.snapshot(run.pr_number), datetime.now(UTC)
         snapshot = pull_loop.trusting(shown, repo.trusted_bots)
         memory = pull_loop.remember(run.pr_memory, snapshot, policy, now)
-        action = pull_loop.decide(snapshot, memory, policy, now)
-        facts = _facts(snapshot, memory)
+        action = pull_loop.decide(snapshot, family, memory, policy, now)
+        facts = _facts(snapshot, family, memory)
         if not _heeds_the_pull(run):
             action = action if isinstance(action, Move) else Rest()
         elif isinstance(action, Fix):
@@ -70,7 +71,7 @@ class Watch:
         elif not isinstance(action, Wait):
             facts["pr_memory"] = memory.model_copy(update={"briefing": None})
         if isinstance(action, Merge):
-            action = await merging.merge(self._db, run, remote, shown, repo.merge_method)
+            action = await merging.merge(self._db, run, family, remote, shown, repo.merge_method)
         if isinstance(action, Move) and action.to is State.COMPLETED:
             facts["pr_state"] = PullState.MERGED
         await self._record(run, action, facts)
@@ -90,6 +91,7 @@ class Watch:
             timeout=timedelta(milliseconds=self._settings.checks_timeout_ms),
             host_lag=GITEA_LAG if run.git_platform is GitPlatform.GITEA else timedelta(),
             max_resumes=(repo.max_auto_resumes or self._settings.max_auto_resumes) if repo.auto_resume else 0,
+            review=repo.automatic_review,
         )
 
     async def _record(self, seen: Run, action: Action, facts: dict[str, Any]) -> None:
@@ -101,6 +103,10 @@ class Watch:
                 await runs.transition(tx, run, move, **facts)
             elif any(getattr(run, name) != fact for name, fact in facts.items()):
                 await runs.amend(tx, run, **facts)
+            if isinstance(action, StartReview):
+                await reviews.start_unless_begun(tx, run, action.head_sha)
+            elif facts.get("pr_state", PullState.OPEN) is not PullState.OPEN:
+                await tasks.cancel_reviews(tx, run)
 
 
 async def _brief(run: Run, remote: Remote, snapshot: Snapshot, memory: Memory, fix: Fix) -> dict[str, Any]:
@@ -119,7 +125,7 @@ async def _brief(run: Run, remote: Remote, snapshot: Snapshot, memory: Memory, f
 
 
 def _move(run: Run, action: Action) -> Move | None:
-    if isinstance(action, Rest) and run.attention_reason in ABOUT_THE_PULL:
+    if isinstance(action, Rest | StartReview) and run.attention_reason in ABOUT_THE_PULL:
         return Move(State.PR_OPENED, "pr_recovered")
     if not isinstance(action, Move) or not action.allowed_from(run.state):
         return None
@@ -129,14 +135,16 @@ def _move(run: Run, action: Action) -> Move | None:
     return action if is_news and _heeds_the_pull(run) else None
 
 
-def _facts(snapshot: Snapshot, memory: Memory) -> dict[str, Any]:
+def _facts(snapshot: Snapshot, family: Family, memory: Memory) -> dict[str, Any]:
     facts: dict[str, Any] = {"pr_state": snapshot.pull.state, "pr_memory": memory}
     if snapshot.pull.state is PullState.OPEN and snapshot.pull.head_sha == memory.head_sha:
-        requests = "\n\n".join(review.body for review in pull_loop.change_requests(snapshot))
+        own = family.review_of(memory.head_sha)
+        requests = [review.body for review in pull_loop.change_requests(snapshot)]
+        requests += [own.opinion.summary] if own and own.opinion and not own.opinion.approves else []
         facts |= {
             "repo_branch": snapshot.pull.base_branch,  # a person may have changed it
             "pr_checks_status": pull_loop.checks_status(snapshot),
-            "pr_review_status": pull_loop.review_status(snapshot),
-            "pr_review_comments": cut(plain(requests), 20_000) or None,
+            "pr_review_status": pull_loop.review_status(snapshot, own),
+            "pr_review_comments": cut(plain("\n\n".join(requests)), 20_000) or None,
         }
     return facts

@@ -10,7 +10,7 @@ from optio.db import feed, queue, runs
 from optio.db.database import Database, Lock, Transaction
 from optio.db.tables import Run, Turn
 from optio.domain.agents import Recipe
-from optio.domain.runs import Kind, Move, State, TaskType
+from optio.domain.runs import Kind, Move, State
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
 from optio.services.accounts import secrets
 from optio.services.accounts.secrets import Reach
@@ -54,8 +54,6 @@ async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
         tx.hint(feed.QUEUE)
         return
     shape = await plans.shape(tx, plan, Reach.of(run))
-    if run.task_type is TaskType.REVIEW:
-        shape += " review"  # beside its author, either could tamper with the other
     sandbox_id = await placement.reserve(tx, run.lane, shape, plan)
     turn = {
         "run_id": run.id,

@@ -89,10 +89,13 @@ async def add(tx: Transaction, parent: Run, user_id: UUID | None, new: NewSubtas
     )
 
 
-async def blockers(tx: Transaction, parent: Run) -> Blockers:
+def holds_merge(run: Run) -> bool:
     """A review is left out, because it speaks only for one commit."""
-    own = await of(tx, parent)
-    states = [run.state for run in own if run.blocks_parent and run.task_type is not TaskType.REVIEW]
+    return run.blocks_parent and run.task_type is not TaskType.REVIEW
+
+
+async def blockers(tx: Transaction, parent: Run) -> Blockers:
+    states = [run.state for run in await of(tx, parent) if holds_merge(run)]
     completed, running, failed = _tally(states)
     return Blockers(
         all_complete=completed == len(states),

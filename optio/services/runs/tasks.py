@@ -15,12 +15,12 @@ from optio.db.tables import Run, SavedWork
 from optio.domain.access import Caller
 from optio.domain.addresses import parse_repo
 from optio.domain.agents import AgentChoice, require_command
-from optio.domain.errors import Conflict, WrongState
+from optio.domain.errors import Conflict, NotApplicable, WrongState
 from optio.domain.feedback import as_data
-from optio.domain.prompts import CARRY_ON
+from optio.domain.prompts import CARRY_ON, plan_approved
 from optio.domain.pull_loop import Memory, after_a_person, briefed, task_branch
 from optio.domain.repos import RepoSettings, TaskOptions
-from optio.domain.runs import FORCE_REDO, RESUMABLE, RETRYABLE, Kind, Move, State, TaskType
+from optio.domain.runs import ENDED, FORCE_REDO, RESUMABLE, RETRYABLE, Attention, Kind, Move, State, TaskType
 from optio.domain.text import first_line
 from optio.domain.turns import STOPPED
 from optio.domain.values import Branch, Budget, ModelName, Name, Priority, Prompt, RepoUrl, Retries, dollars
@@ -81,7 +81,6 @@ async def submit(
         labels=new.metadata,
         git_platform=platform,
         repo_branch=new.repo_branch or (repo and repo.default_branch),
-        branch=task_branch(run_id),
         prompt=new.prompt,
         repo_url=new.repo_url,
         priority=new.priority,
@@ -89,7 +88,7 @@ async def submit(
         budget_usd=new.budget_usd,
         ticket_source=new.ticket_source,
         ticket_external_id=new.ticket_external_id,
-        **origin,
+        **{"branch": task_branch(run_id)} | origin,
     )
     if others := {*new.depends_on, *filter(None, [new.depends_on_task_id])}:
         await dependencies.link(tx, run, others, until_completed=run.task_type is TaskType.STEP)
@@ -105,7 +104,15 @@ async def cancel(tx: Transaction, run: Run, user_id: UUID | None, trigger: str =
     """Like the other actions, it takes a run that the transaction has locked."""
     cancelled = await runs.transition(tx, run, Move(State.CANCELLED, trigger), user_id=user_id)
     await _stop_turn(tx, run)
+    await cancel_reviews(tx, run)
     return cancelled
+
+
+async def cancel_reviews(tx: Transaction, parent: Run) -> None:
+    if parent.pr_number:
+        reviews = select(Run).where(Run.parent_task_id == parent.id, Run.task_type == TaskType.REVIEW)
+        for review in await tx.all(reviews.where(Run.state.not_in(ENDED)).with_for_update(key_share=True)):
+            await cancel(tx, review, None, "review_outdated")
 
 
 async def retry(tx: Transaction, run: Run, user_id: UUID | None, trigger: str = "user_retry") -> Run:
@@ -120,7 +127,8 @@ async def resume(
     """The same conversation, with the work as it was left."""
     _require(run, RESUMABLE, "resumed")
     reason = as_data(run.error_message or "", runs.MAX_MESSAGE)
-    prompt = prompt or f"{CARRY_ON}\n\nThe task stopped for this reason:\n{reason}"
+    if not prompt and run.attention_reason != Attention.PLAN_READY:
+        prompt = f"{CARRY_ON}\n\nThe task stopped for this reason:\n{reason}"
     return await continue_with(tx, run, user_id, "user_resume", prompt, budget_usd)
 
 
@@ -132,14 +140,20 @@ async def continue_with(
     feedback: str | None,
     budget_usd: Decimal | None = None,
 ) -> Run:
-    budget_usd = budget_usd or run.budget_usd
-    if budget_usd and (spent := await ledger.counted(tx, run)) >= budget_usd:
+    payer = await ledger.payer(tx, run)
+    budget_usd = budget_usd or payer.budget_usd
+    if budget_usd and (spent := await ledger.counted(tx, payer)) >= budget_usd:
         raise Conflict(f"The task has spent ${dollars(spent)}. Resume it with a budgetUsd above that.")
+    if payer is not run:
+        await runs.amend(tx, payer, budget_usd=budget_usd)
+    if approves_plan := run.attention_reason == Attention.PLAN_READY:
+        feedback = plan_approved(as_data(run.error_message or "", runs.MAX_MESSAGE), feedback)
     move = await _once_free(tx, run, Move(State.QUEUED, trigger))
     changes = {
         "feedback": briefed(feedback, run.pr_memory),
         "pr_memory": _loop_restarted(run),
         "budget_usd": budget_usd,
+        "is_plan_approved": approves_plan or run.is_plan_approved,
         "mishaps": 0,
     }
     return await runs.transition(tx, run, move, user_id=user_id, **changes)
@@ -147,6 +161,8 @@ async def continue_with(
 
 async def force_redo(tx: Transaction, run: Run, user_id: UUID) -> Run:
     """From nothing, on a new branch. The ledger keeps what was spent."""
+    if run.assessment:
+        raise NotApplicable("A review cannot be redone. Retry it, or ask for another.")
     await logs.discard(tx, run.id)
     pull = ["pr_url", "pr_number", "pr_state", "pr_checks_status", "pr_review_status", "pr_review_comments"]
     totals = ["cost_usd", "input_tokens", "output_tokens", "model_used"]
@@ -157,12 +173,14 @@ async def force_redo(tx: Transaction, run: Run, user_id: UUID) -> Run:
 
 async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | None, **changes: Any) -> Run:
     await _stop_turn(tx, run)
+    await cancel_reviews(tx, run)
     await tx.execute(delete(SavedWork).where(SavedWork.run_id == run.id))
     fresh = {
         "attempt": run.attempt + 1,
         "retry_count": 0,
         "mishaps": 0,
         "session_id": None,
+        "is_plan_approved": run.is_plan_approved and run.pr_number is not None and move.trigger != FORCE_REDO,
         "feedback": None if move.trigger == FORCE_REDO else briefed(None, run.pr_memory),
         "pr_memory": _loop_restarted(run),
     }
@@ -204,6 +222,6 @@ async def for_each_in(
     chosen = await tx.all(
         own.where(Run.state.in_(states)).order_by(Run.created_at).with_for_update(key_share=True)
     )
-    for run in chosen:
+    for run in sorted(chosen, key=lambda run: not run.assessment):  # a review before the task that ends it
         await action(tx, run, caller.user_id, trigger)
     return len(chosen)
