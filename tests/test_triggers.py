@@ -177,7 +177,8 @@ def test_after_an_outage_one_run_catches_up_and_temporal_is_put_right(tmp_path):
         ({"config": {"cronExpression": "@daily"}, "paramMapping": {"days": "many"}}, "days"),
         ({"type": "webhook", "config": {"dedupeKey": "{{#if a}}"}}, "dedupeKey"),
         ({"type": "webhook", "paramMapping": {"who": "$.a[0]"}}, "who"),
-        ({"type": "ticket", "config": {"source": "github"}}, "ticket"),
+        ({"type": "ticket", "config": {"source": "jira"}}, "source"),
+        ({"type": "ticket", "config": {"source": "github", "repos": ["a/b"]}}, "optio repo add"),
     ],
 )
 def test_bad_input_is_named(optio, trigger, named):

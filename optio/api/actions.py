@@ -13,13 +13,16 @@ from optio.db.database import Transaction
 from optio.db.tables import Run
 from optio.domain.runs import State
 from optio.domain.values import MAX_PROMPT, Budget, Record
-from optio.services.runs import tasks
+from optio.services.runs import nudges, tasks
 
 routes = router("/api/tasks", "Tasks")
 
 
-class Resumption(Record):
+class Instruction(Record):
     prompt: str | None = Field(None, max_length=MAX_PROMPT)
+
+
+class Resumption(Instruction):
     budget_usd: Budget | None = None
     """The task's new budget, which includes what it has spent."""
 
@@ -86,6 +89,19 @@ async def resume(start: Start, task_id: UUID, given: Resumption | None = None) -
     """Continue its conversation, with the work as it was left."""
     prompt, budget = (given.prompt, given.budget_usd) if given else (None, None)
     return await _act(start, task_id, lambda tx, run, user_id: tasks.resume(tx, run, user_id, prompt, budget))
+
+
+@routes.post("/{task_id}/force-restart", responses={200: {"model": OneTask}})
+async def force_restart(start: Start, task_id: UUID, given: Instruction | None = None) -> Json:
+    """Retry it with a prompt. By default, that names its pull request and why it stopped."""
+    prompt = given.prompt if given else None
+    return await _act(start, task_id, lambda tx, run, user_id: nudges.force_restart(tx, run, user_id, prompt))
+
+
+@routes.post("/{task_id}/run-now", responses={200: {"model": OneTask}})
+async def run_now(start: Start, task_id: UUID) -> Json:
+    """End a queued task's wait before an automatic retry. Every limit still holds."""
+    return await _act(start, task_id, nudges.run_now)
 
 
 @routes.post("/{task_id}/force-redo", responses={200: {"model": OneTask}})

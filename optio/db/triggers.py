@@ -6,7 +6,7 @@ from uuid import UUID
 
 from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
 
-from optio.db import outbox
+from optio.db import outbox, tickets
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Trigger, TriggerDelivery
 from optio.domain.triggers import Receipt, Schedule, TriggerType
@@ -55,7 +55,10 @@ async def ids(tx: Transaction, *which: ColumnElement[bool]) -> list[UUID]:
 
 
 async def amend(tx: Transaction, trigger_id: UUID, **changes: Any) -> Trigger:
-    return await tx.one(update(Trigger).where(Trigger.id == trigger_id).values(changes).returning(Trigger))
+    changed = await tx.one(update(Trigger).where(Trigger.id == trigger_id).values(changes).returning(Trigger))
+    if changed.type is TriggerType.TICKET:
+        tx.hint(tickets.WATCHES)
+    return changed
 
 
 async def rearm(tx: Transaction, definition: Definition, trigger: Trigger) -> Trigger:

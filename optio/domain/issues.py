@@ -1,15 +1,17 @@
 """An issue on a git host, and what an agent is told about it."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
 from optio.domain.addresses import repo_url
 from optio.domain.errors import Invalid
 from optio.domain.feedback import as_data
+from optio.domain.templates import Rendered, render
 from optio.domain.text import cut, first_line
+from optio.domain.triggers import accepted
 
 DEFAULT_LABEL = "optio"
 MAX_BODY_CHARS = 30_000
@@ -80,8 +82,8 @@ def task_prompt(issue: Issue, comments: Sequence[IssueComment]) -> str:
     return "\n\n".join(parts)
 
 
-def ticket_params(source: str, issue: Issue) -> dict[str, Any]:
-    return {
+def ticket_params(source: str, issue: Issue, schema: Mapping[str, Any] | None) -> dict[str, Any]:
+    offered = {
         "ticketSource": source,
         "ticketExternalId": str(issue.number),
         "ticketTitle": task_title(issue),
@@ -89,15 +91,13 @@ def ticket_params(source: str, issue: Issue) -> dict[str, Any]:
         "ticketUrl": issue.url,
         "ticketLabels": ",".join(issue.labels),
     }
+    return accepted(offered, schema)
 
 
-def ticket_as_data(issue: Issue) -> dict[str, str]:
-    """The parameters that an issue's author chose, as a prompt shows them."""
-    return {
-        "ticketTitle": as_data(task_title(issue), MAX_BODY_CHARS),
-        "ticketBody": as_data(issue.body, MAX_BODY_CHARS),
-    }
-
-
-def with_caution(prompt: str) -> str:
-    return f"{prompt}\n\n{_CAUTION}" if "<data-" in prompt else prompt
+def render_for_ticket(template: str, params: Mapping[str, Any]) -> Rendered:
+    """What the issue's author wrote is marked as data. Empty text stays empty, for `{{#if}}`."""
+    written = (name for name in ("ticketTitle", "ticketBody") if params.get(name))
+    marked = {name: as_data(str(params[name]), MAX_BODY_CHARS) for name in written}
+    prompt = render(template, {**params, **marked})
+    is_quoted = any(text in prompt.text for text in marked.values())
+    return replace(prompt, text=f"{prompt.text}\n\n{_CAUTION}") if is_quoted else prompt

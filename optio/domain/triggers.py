@@ -9,11 +9,12 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator, Field
 
+from optio.domain.addresses import GitPlatform
 from optio.domain.cron import Cron, cron_expression, zone_name
 from optio.domain.errors import Invalid
 from optio.domain.templates import checked
 from optio.domain.text import cut
-from optio.domain.values import AnyCase, Instant, Name, Record, instant
+from optio.domain.values import AnyCase, Instant, Name, Record, RepoUrl, instant
 from optio.domain.webhooks import Filter, ParamPaths, header_name, hook_path
 
 ON_TIME = timedelta(minutes=1)
@@ -26,6 +27,7 @@ class TriggerType(StrEnum):
     MANUAL = "manual"
     SCHEDULE = "schedule"
     WEBHOOK = "webhook"
+    TICKET = "ticket"
 
 
 class Overlap(StrEnum):
@@ -74,6 +76,14 @@ class WebhookConfig(TriggerConfig):
     dedupe_window_seconds: int = Field(3600, ge=1, le=30 * 86400)
 
 
+class TicketConfig(TriggerConfig):
+    source: Annotated[GitPlatform, AnyCase]
+    labels: Annotated[list[Name], Field(max_length=20)] = Field(default_factory=list)
+    """Any one is enough. With none, every issue that is opened from now on."""
+    repos: Annotated[list[RepoUrl], Field(max_length=100)] = Field(default_factory=list)
+    """By default, a blueprint's repos, or for a standalone task all that have been added."""
+
+
 class _Trigger(Record):
     name: Name | None = None
     """Unique among its definition's triggers."""
@@ -100,6 +110,12 @@ class Webhook(_Trigger):
     """Each parameter's path in the body. Left out, the whole body is the parameters."""
 
 
+class TicketTrigger(_Trigger):
+    type: Literal[TriggerType.TICKET]
+    config: TicketConfig
+    param_mapping: Annotated[dict[str, Any], Field(max_length=0)] | None = None
+
+
 def _known_type(given: Any) -> Any:
     if not isinstance(given, dict):
         return given
@@ -108,7 +124,7 @@ def _known_type(given: Any) -> Any:
     return given | {"type": kind}
 
 
-TriggerSettings = Manual | Schedule | Webhook
+TriggerSettings = Manual | Schedule | Webhook | TicketTrigger
 AnyTrigger = Annotated[TriggerSettings, Discriminator("type"), BeforeValidator(_known_type)]
 
 
@@ -193,6 +209,11 @@ def schedule_params(
         "date": f"{local:%Y-%m-%d}",
         "time": f"{local:%H:%M}",
     }
+    return {**accepted(times, schema), **(mapping or {})}
+
+
+def accepted(offered: dict[str, str], schema: Mapping[str, Any] | None) -> dict[str, str]:
+    """Of the parameters that a trigger supplies unasked, those that the schema has room for."""
     if schema and schema.get("additionalProperties") is False:
-        times = {name: time for name, time in times.items() if name in schema.get("properties", {})}
-    return {**times, **(mapping or {})}
+        return {name: value for name, value in offered.items() if name in schema.get("properties", {})}
+    return offered

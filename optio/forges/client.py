@@ -5,7 +5,7 @@ Nothing here tries again. A write whose answer was lost may have happened, and o
 
 import math
 import re
-from collections.abc import Container
+from collections.abc import AsyncIterator, Container
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import urlencode, urljoin, urlsplit
@@ -99,23 +99,28 @@ class Client:
 
     async def get_all(self, path: str, within: str | None = None, **query: str | int) -> list[Json]:
         """Every item of a list, which is either the whole answer or its field `within`."""
-        items: list[Json] = []
-        size = self.service.page_size
+        return [item async for page in self.pages(path, within, **query) for item in page]
+
+    async def pages(
+        self, path: str, within: str | None = None, **query: str | int
+    ) -> AsyncIterator[list[Json]]:
+        size, count = self.service.page_size, 0
         for number in range(1, MAX_PAGES + 1):
             reply = await self._read(path, {**query, self.service.page_size_parameter: size, "page": number})
             answer = self._parse(reply)
             page = (answer[within] if within else answer) or []
-            items += page
+            count += len(page)
+            yield page
             has_more = (
                 'rel="next"' in reply.headers.get("link", "")
                 or len(page) >= size  # a full page keeps its ETag when another is added after it
-                or (page and len(items) < (reply.number("x-total-count") or 0))  # Gitea omits some links
+                or (page and count < (reply.number("x-total-count") or 0))  # Gitea omits some links
             )
             if not has_more:
-                return items
+                return
         raise Incurable(
-            f"{self.service.name} lists more than {len(items)} entries at {path}, which is all that Optio "
-            "reads. Handle this pull request by hand."
+            f"{self.service.name} lists more than {count} entries at {path}, which is all that Optio "
+            "reads. Handle this one by hand."
         )
 
     async def locate(self, path: str) -> str | None:

@@ -13,7 +13,8 @@ from optio.forges.client import Client, Refusal
 from optio.forges.replies import Json
 
 BROWSED = 50
-MAX_PAGES_BROWSED = 5
+MAX_READ_TO_BROWSE = 500
+"""GitHub lists pull requests among the issues, and they can fill page after page."""
 
 
 class RestIssues(ABC):
@@ -25,12 +26,10 @@ class RestIssues(ABC):
 
     async def recent(self, state: IssueFilter) -> list[Issue]:
         found: list[Issue] = []
-        size = self._client.service.page_size
-        query: Json = {"state": state, self._client.service.page_size_parameter: size, **self.only_issues}
-        for number in range(1, MAX_PAGES_BROWSED + 1):  # on GitHub, pull requests can fill a page
-            page = await self._client.get(f"{self._repo}/issues", **query, page=number)
-            found += _issues(page)
-            if len(found) >= BROWSED or len(page) < size:
+        read = 0
+        async for page in self._client.pages(f"{self._repo}/issues", state=state, **self.only_issues):
+            found, read = found + _issues(page), read + len(page)
+            if len(found) >= BROWSED or read >= MAX_READ_TO_BROWSE:
                 break
         return found[:BROWSED]
 

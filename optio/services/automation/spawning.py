@@ -11,8 +11,10 @@ from optio.db import runs
 from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Run
+from optio.domain.addresses import GitPlatform
 from optio.domain.definitions import Blueprint, Standalone
 from optio.domain.errors import Invalid
+from optio.domain.issues import Issue, render_for_ticket
 from optio.domain.params import Params, checked_params
 from optio.domain.repos import TaskOptions
 from optio.domain.runs import Kind, Move, State
@@ -32,6 +34,17 @@ class Firing:
     trigger_id: UUID | None = None
     repos: Sequence[str] | None = None
     """Of a blueprint's repos, those to run for. By default, all."""
+    ticket: tuple[GitPlatform, Issue] | None = None
+
+    def prompt(self, template: str, params: Params) -> Rendered:
+        return render_for_ticket(template, params) if self.ticket else render(template, params)
+
+    @property
+    def ticket_fields(self) -> dict[str, Any]:
+        if not self.ticket:
+            return {}
+        source, issue = self.ticket
+        return {"ticket_source": source.value, "ticket_external_id": str(issue.number)}
 
 
 async def spawn(tx: Transaction, definition: Definition, firing: Firing) -> list[Run]:
@@ -68,7 +81,7 @@ async def params_schema(tx: Transaction, definition: Definition) -> Json | None:
 
 async def _standalone_run(tx: Transaction, definition: Definition, task: Standalone, firing: Firing) -> Run:
     params = checked_params(firing.params, task.params_schema)
-    prompt = render(task.prompt, params)
+    prompt = firing.prompt(task.prompt, params)
     return await runs.create(
         tx,
         _queued("task_submitted", prompt),
@@ -83,6 +96,7 @@ async def _standalone_run(tx: Transaction, definition: Definition, task: Standal
         priority=100,
         max_retries=task.max_retries,
         budget_usd=task.budget_usd,
+        **firing.ticket_fields,
         **_origin(definition, firing, params),
     )
 
@@ -94,13 +108,14 @@ async def _repo_tasks(
     params = checked_params(firing.params, await params_schema(tx, definition))
     title, prompt = (
         render(blueprint.title, params),
-        render(named.template if named else blueprint.prompt, params),
+        firing.prompt(named.template if named else blueprint.prompt, params),
     )
     if not prompt.text.strip():
         raise Invalid("With these parameters the prompt is empty.")
     metadata: dict[str, Any] = {"taskConfigId": str(definition.id), "taskConfigName": definition.name}
     metadata |= {"triggerId": str(firing.trigger_id)} if firing.trigger_id else {}
     metadata |= {"triggerParams": params} if params else {}
+    metadata |= {"ticketUrl": firing.ticket[1].url} if firing.ticket else {}
     spawned = []
     for repo_url in blueprint.repos if firing.repos is None else firing.repos:
         new = tasks.NewRepoTask(
@@ -114,6 +129,7 @@ async def _repo_tasks(
             max_retries=blueprint.max_retries,
             budget_usd=blueprint.budget_usd,
             metadata=metadata,
+            **firing.ticket_fields,
         )
         move, origin = _queued("task_config", title, prompt), _origin(definition, firing, params)
         spawned.append(await tasks.submit(tx, definition.workspace_id, firing.user_id, new, move, **origin))

@@ -14,13 +14,22 @@ from optio.db import triggers
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Trigger
 from optio.domain.access import Caller
+from optio.domain.definitions import Blueprint
 from optio.domain.errors import Conflict, Invalid, NotFound
 from optio.domain.params import checked_params
-from optio.domain.triggers import Schedule, TriggerSettings, TriggerType, Webhook, schedule_params
+from optio.domain.triggers import (
+    Schedule,
+    TicketTrigger,
+    TriggerSettings,
+    TriggerType,
+    Webhook,
+    schedule_params,
+)
 from optio.domain.values import patched
 from optio.services.accounts.vault import Vault
 from optio.services.automation import spawning
 from optio.services.automation.definitions import require_editor
+from optio.services.pulls import repos
 
 MAX_TRIGGERS = 50
 
@@ -121,6 +130,20 @@ async def _check(
             settings.config, settings.param_mapping, scheduled_at=now, now=now, schema=schema
         )
         checked_params(params, schema)
+    if isinstance(settings, TicketTrigger) and settings.enabled:
+        await _check_repos(tx, definition, settings)
+
+
+async def _check_repos(tx: Transaction, definition: Definition, trigger: TicketTrigger) -> None:
+    """Refuse a trigger that would never hear of a repo that it names."""
+    own = definition.settings.repos if isinstance(definition.settings, Blueprint) else None
+    for url in trigger.config.repos or own or ():
+        if own and url not in own:
+            raise Invalid(f"{url} is not one of the blueprint's repos.")
+        if not (repo := await repos.find(tx, definition.workspace_id, url)):
+            raise Invalid(f"Issues are read only from added repos. Have an admin run `optio repo add {url}`.")
+        if repo.git_platform is not trigger.config.source:
+            raise Invalid(f"{url} is on {repo.git_platform}, but the source is {trigger.config.source}.")
 
 
 async def _insert(tx: Transaction, definition: Definition, settings: TriggerSettings) -> Trigger:

@@ -1,16 +1,19 @@
 """A git host's webhooks. A delivery only says "look again", so a lost, late or repeated one does no harm."""
 
+import hashlib
 import secrets
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, delete, func, or_, select
+from sqlalchemy.dialects.postgresql import insert
 
-from optio.db import outbox
+from optio.db import outbox, tickets
 from optio.db.database import Transaction
-from optio.db.tables import Repo, Run
+from optio.db.tables import HostDelivery, Repo, Run
 from optio.domain import webhooks
 from optio.domain.access import Caller
 from optio.domain.addresses import GitPlatform, repo_url
@@ -21,6 +24,9 @@ from optio.domain.templates import look_up
 from optio.services.accounts.secrets import Reach
 from optio.services.core import Core
 from optio.services.pulls import repos
+
+KEPT_FOR = timedelta(days=3)
+"""As long as GitHub offers to deliver again."""
 
 _IS_WATCHED = (Run.pr_state == PullState.OPEN) & Run.state.in_(WATCHED)
 
@@ -61,7 +67,14 @@ async def receive(core: Core, platform: GitPlatform, headers: Mapping[str, str],
     url = repo_url(page)
     async with core.db.transaction() as tx:
         workspaces = await _signed_for(core, tx, platform, url, headers, body)
-        if not (concerned := _concerned(event)):
+        concerned, is_of_issue = _concerned(event), "issue" in event and "pull_request" not in event
+        if not (concerned or is_of_issue):
+            return 0
+        if delivery_id := headers.get("x-github-delivery"):  # Gitea sends this header too
+            workspaces = await _first_to(tx, workspaces, delivery_id)
+        if is_of_issue and workspaces:
+            await tickets.look_again(tx, [repos.lane_of(workspace_id, url) for workspace_id in workspaces])
+        if not concerned:
             return 0
         watched = select(Run.id, Run.attempt).where(
             _IS_WATCHED, Run.repo_url == url, Run.workspace_id.in_(workspaces), or_(*concerned)
@@ -70,6 +83,18 @@ async def receive(core: Core, platform: GitPlatform, headers: Mapping[str, str],
         for run_id, attempt in found:
             await outbox.add(tx, run_id, attempt)
     return len(found)
+
+
+async def forget_old(tx: Transaction) -> None:
+    await tx.execute(delete(HostDelivery).where(HostDelivery.received_at < func.now() - KEPT_FOR))
+
+
+async def _first_to(tx: Transaction, workspaces: list[UUID], delivery_id: str) -> list[UUID]:
+    """Those that have not had this delivery. It counts as had only if what it causes is committed too."""
+    digest = hashlib.sha256(delivery_id.encode()).digest()
+    rows = [{"workspace_id": workspace_id, "id_digest": digest} for workspace_id in sorted(workspaces)]
+    stored = insert(HostDelivery).values(rows).on_conflict_do_nothing().returning(HostDelivery.workspace_id)
+    return list((await tx.execute(stored)).scalars())
 
 
 async def _signed_for(

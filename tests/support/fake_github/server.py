@@ -11,7 +11,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import orjson
@@ -36,6 +36,8 @@ class Request:
     body: dict | None = None
     status: int | None = None
     """None if the answer was lost."""
+    began: float = field(default_factory=time.time)
+    ended: float = 0
 
 
 @dataclass
@@ -121,6 +123,7 @@ class FakeGitHub:
         except Exception:
             self._violations.append(f"{request.method} {request.path}: {traceback.format_exc()}")
             response = web.Response(status=500)
+        seen.ended = time.time()
         if fault and not fault.refusal:
             request.transport.abort()
         else:

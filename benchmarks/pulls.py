@@ -1,0 +1,148 @@
+"""The pull request loop, on the fake GitHub. `python -m benchmarks.pulls [COUNT [SECONDS]]` runs it alone."""
+
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, redirect_stdout
+from datetime import timedelta
+from pathlib import Path
+
+import psutil
+import psycopg
+
+from benchmarks.workloads import CLOCK, median_ms
+from tests.support.hosts import fake_github
+from tests.support.server import QUICK, Server, remove_sandboxes
+from tests.support.waiting import until
+
+ROUNDS = 7
+PULLS_PER_REPO = 25
+FULL_SLOWDOWN_S = 1800
+"""With default settings, looks at a quiet pull request are at their rarest after this long."""
+
+
+@contextmanager
+def _hooked(folder, settings):
+    server = Server(folder, **settings)
+    server.env["OPTIO_PUBLIC_URL"] = server.url
+    try:
+        with fake_github(folder / "github") as github, server:
+            github.server.page_cap = 100
+            yield server, github
+    finally:
+        remove_sandboxes(server.data)
+
+
+def pull_loop(folder, settings):
+    """From a webhook being sent. `host_ms` is how much of that the host spent answering."""
+    quiet = {"OPTIO_CHECKS_SETTLE_MS": "1", "OPTIO_PR_WATCH_INTERVAL": "36000000"}  # only webhooks wake it
+    times = {"resume": [], "resume_host": [], "merge": [], "merge_host": []}
+    with _hooked(folder, settings | quiet) as (server, github):
+        optio, calls = server.client, github.server.requests
+        repo = optio.add_repo(github, autoMerge=True, autoResume=True)
+        repo.state.head_lag = 0
+        optio.post(f"/api/repos/{repo.id}/webhook")
+
+        def report(task, outcome):
+            time.sleep(1.5)
+            head = repo.head(task["branch"])
+            sent = time.time()
+            repo.set_check(head, "tests", outcome, says="assert 1 == 2")
+            time.sleep(2)  # so that polling does not compete with what is measured
+            return sent
+
+        def note(name, sent, done):
+            times[name].append(done - sent)
+            times[f"{name}_host"].append(_busy([each for each in calls if sent <= each.began < done]))
+
+        for number in range(1, ROUNDS + 1):
+            task = optio.wait_for(optio.submit(repo, f"{CLOCK} | tee file{number}"), "pr_opened")
+            sent = report(task, "failure")
+            note("resume", sent, float(until(lambda task=task: optio.logs(task["id"])[1:])[0]))
+            optio.wait_for(task["id"], "pr_opened")
+            sent = report(task, "success")
+            optio.wait_for(task["id"], "completed")
+            note("merge", sent, next(each.began for each in calls if each.path.endswith(f"/{number}/merge")))
+    return {f"webhook_to_{name}_ms": median_ms(seconds) for name, seconds in times.items()}
+
+
+def _busy(calls):
+    """Calls that overlap count once."""
+    total = reached = 0
+    for call in calls:
+        total += max(0, call.ended - max(call.began, reached))
+        reached = max(reached, call.ended)
+    return total
+
+
+def idle_pulls(folder, settings, count=1000, watched_s=450):
+    """Green pull requests that wait for a review. By default, watched for one whole gap between looks."""
+    with _hooked(folder, settings) as (server, github):
+        optio = server.client
+        repos = [optio.add_repo(github) for _ in range(0, count, PULLS_PER_REPO)]
+        time.sleep(2)
+        empty_mb = _megabytes(_parts(server))
+        for number, repo in enumerate(repos):
+            optio.set_secret("GITHUB_TOKEN", github.new_token(), scope=repo.url)  # each has its own quota
+            opening = [
+                optio.submit(repo, f"touch {n}")
+                for n in range(min(PULLS_PER_REPO, count - number * PULLS_PER_REPO))
+            ]
+            for task_id in opening:
+                task = optio.wait_for(task_id, "pr_opened", timeout=600)
+                repo.set_check(repo.head(task["branch"]), "tests", "success")
+        until(lambda: time.sleep(1) or _all_green(optio), "every check to be seen", timeout=1200)
+        _age(server)
+        time.sleep(min(watched_s, 60))
+
+        parts, calls = _parts(server), github.server.requests
+        first, cpu_before = len(calls), _cpu_seconds(parts)
+        time.sleep(watched_s)
+        cpu, made = _cpu_seconds(parts) - cpu_before, calls[first:]
+        per_hour = 3600 / watched_s / count
+        return {
+            "idle_pulls": count,
+            "idle_requests_per_pull_hour": round(len(made) * per_hour, 1),
+            "idle_counted_per_pull_hour": round(sum(each.status != 304 for each in made) * per_hour, 1),
+            "idle_percent_of_a_core": round(100 * cpu / watched_s, 1),
+            "idle_added_mb": _megabytes(parts) - empty_mb,
+        }
+
+
+def _all_green(optio):
+    tasks = optio.get("/api/tasks", limit=1000)["tasks"]
+    return all(task["prChecksStatus"] == "passing" for task in tasks)
+
+
+def _age(server):
+    """As if nothing had happened for half an hour, which saves waiting for that."""
+    with psycopg.connect(server.database_url) as database:
+        database.execute(
+            "UPDATE runs SET pr_memory = pr_memory || jsonb_build_object('pictureSince', now() - %s)",
+            [timedelta(seconds=FULL_SLOWDOWN_S)],
+        )
+
+
+def _parts(server):
+    """Optio, Temporal and PostgreSQL. Sandboxes are left out, since idle ones are removed."""
+    optio = psutil.Process(server.process.pid)
+    return [
+        optio,
+        *(each for each in optio.children(recursive=True) if each.name() in ("temporal", "postgres")),
+    ]
+
+
+def _cpu_seconds(processes):
+    return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+
+def _megabytes(processes):
+    return round(sum(each.memory_full_info().pss for each in processes) / 1e6)
+
+
+if __name__ == "__main__":
+    count, watched_s = (*map(int, sys.argv[1:]), *(1000, 450)[len(sys.argv) - 1 :])
+    for workload, sizes in ((pull_loop, ()), (idle_pulls, (count, watched_s))):
+        with tempfile.TemporaryDirectory() as temporary, redirect_stdout(sys.stderr):
+            figures = workload(Path(temporary), dict.fromkeys(QUICK, ""), *sizes)
+        print(figures, flush=True)
