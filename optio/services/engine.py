@@ -8,7 +8,7 @@ from optio.db import feed, outbox
 from optio.db.database import Unavailable
 from optio.domain.errors import OptioError
 from optio.sandboxes.base import Sandboxes
-from optio.services.automation import webhooks
+from optio.services.automation import issue_chores, webhooks
 from optio.services.automation.firing import Ticks
 from optio.services.automation.schedules import Alarms
 from optio.services.core import Core
@@ -66,6 +66,7 @@ class Engine:
             self._repeat(self.ticks.fire_overdue, sweep_s),
             self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
             self._repeat(self._forget_old_answers, 3600),
+            *(self._repeat(chore, gap_s, *hints) for chore, gap_s, hints in issue_chores.chores(self.core)),
         )
 
     async def _repeat(self, chore: Chore, every_s: float, *hints: str) -> None:
