@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-agents test-cluster bench check format migration lock
+.PHONY: install demo test test-agents test-cluster chaos bench check format migration lock
 
 install: .venv/installed
 
@@ -24,6 +24,9 @@ test-agents: install
 test-cluster: install
 	@test -n "$$OPTIO_TEST_KUBECONFIG" || { echo "Set OPTIO_TEST_KUBECONFIG to a test cluster's kubeconfig. See docs/kubernetes.md." >&2; exit 1; }
 	$(BIN)/pytest --numprocesses 3 tests/cluster $(ARGS)
+
+chaos: install
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -158,7 +158,7 @@ class Server:
         own = {"OPTIO_ADMIN_TOKEN": TOKEN, "OPTIO_DATA_DIR": str(self.data), "OPTIO_PORT": str(self.port)}
         self.env = cleared_environment(folder / "home", **QUICK | own | settings)
         self.log = folder / f"{command}-{self.port}.log"
-        self.client = Client(self.url)
+        self.client, self.argv = Client(self.url), [OPTIO, command]
 
     @property
     def database_url(self):
@@ -175,7 +175,7 @@ class Server:
         seen = self.log.read_text().count(" is ready") if self.log.exists() else 0
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [OPTIO, self.command], env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                self.argv, env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
 
         def is_ready():

@@ -1,0 +1,1 @@
+"""The crash test: `make chaos`. docs/reliability.md describes it."""

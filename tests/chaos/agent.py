@@ -1,0 +1,77 @@
+"""The crash test's agent. It tells the witness what it does, over a socket that Optio knows nothing of."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+import uuid
+from pathlib import Path
+
+NAME, PROMPT = uuid.uuid4().hex[:12], sys.stdin.read()
+LABEL = re.search(r"label=([\w:.+-]+)", PROMPT)[1]
+witness = socket.socket(socket.AF_UNIX)
+witness.connect(str(Path(__file__).with_name("witness")))
+
+
+def tell(**facts):
+    witness.sendall(json.dumps(facts).encode() + b"\n")
+
+
+def git(*arguments):
+    return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()
+
+
+def call_model():
+    body = {"model": "claude-sonnet-4-5", "max_tokens": 9, "metadata": {"user_id": NAME}, "messages": []}
+    headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "content-type": "application/json"}
+    url = f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages"
+    while True:  # as the CLIs do
+        tell(asked=1)
+        try:
+            with urllib.request.urlopen(
+                urllib.request.Request(url, json.dumps(body).encode(), headers)
+            ) as answer:
+                json.load(answer)
+            return tell(answered=1)
+        except Exception:
+            time.sleep(0.5)
+
+
+def describe_turn():
+    """Two executions with the same description did the same turn twice."""
+    if "OPTIO_REVIEW_FILE" in os.environ or "needs more work" not in PROMPT:
+        return "first"
+    return f"fix {git('rev-parse', '@{upstream}')}"
+
+
+def edit():
+    if "needs more work" in PROMPT:
+        git("merge", "--no-edit", "@{upstream}")
+        git("merge", "--no-edit", "origin/main")
+    if "checks failed" in PROMPT:
+        Path(f"{LABEL}.fixed").touch()
+    if "asked for changes" in PROMPT:
+        Path(f"{LABEL}.polished").touch()
+    Path(LABEL).write_text(NAME)
+    if "shared" in LABEL:  # tasks that run side by side conflict here, and keep both sides
+        lines = {line for line in Path("shared").read_text().splitlines() if line[:7] not in MARKERS}
+        Path("shared").write_text("".join(f"{line}\n" for line in sorted({*lines, LABEL})))
+
+
+MARKERS = ("<" * 7, "=" * 7, ">" * 7)
+tell(name=NAME, task=os.environ["OPTIO_TASK_ID"], label=LABEL, turn=describe_turn())
+for number in range(count := 20 + int(NAME, 16) % 60):
+    print(NAME, number, flush=True)
+    time.sleep(0.02)
+    if number % 30 == 10:
+        call_model()
+if verdict_file := os.environ.get("OPTIO_REVIEW_FILE"):
+    verdict = "approve" if Path(f"{LABEL}.polished").exists() else "request_changes"
+    Path(verdict_file).write_text(json.dumps({"verdict": verdict, "summary": f"label={LABEL}"}))
+elif "OPTIO_PULL_REQUEST_FILE" in os.environ:
+    edit()
+tell(printed=count)

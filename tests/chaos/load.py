@@ -1,0 +1,118 @@
+"""The users and the CI: what they ask for, and what they were told."""
+
+import time
+from dataclasses import dataclass
+from uuid import uuid4
+
+import httpx
+
+from tests.support.server import ANTHROPIC_KEY
+from tests.support.waiting import until
+
+PER_LANE = 5
+TICK_S = 10
+
+
+@dataclass
+class Accepted:
+    label: str
+    id: str
+    cancel_at: float | None = None
+    cancelled: bool = False
+    """Whether a cancel was sent that may have been in time."""
+
+
+class Load:
+    def __init__(self, stack, host, command, chance):
+        self._clients, self._host, self._chance = [api.client for api in stack.apis], host, chance
+        self.accepted, self.green = [], set()
+        optio, agent = self._clients[0], {"command": command, "maxAgentsPerPod": 3, "maxPodInstances": 2}
+        optio.set_secret("ANTHROPIC_API_KEY", ANTHROPIC_KEY)
+        loop = agent | {
+            "autoMerge": True,
+            "autoResume": True,
+            "maxAutoResumes": 100,
+            "defaultAgentType": "command",
+            "maxConcurrentTasks": PER_LANE,
+        }
+        reviewed = {"reviewEnabled": True, "reviewCommand": command}
+        self.repos = {
+            kind: optio.add_repo(host, {"shared": ""}, **loop | more)
+            for kind, more in (("plain", {}), ("red", {}), ("shared", {}), ("reviewed", reviewed))
+        }
+        for kind in ("red", "reviewed"):  # the others are only polled
+            optio.post(f"/api/repos/{self.repos[kind].id}/webhook")
+        job = agent | {"maxConcurrent": PER_LANE, "prompt": "label={{label}}"}
+        self.jobs = {
+            "once": optio.define(**job),
+            "again": optio.define(**job, repeatable=True),
+            "hook": optio.define(**job, repeatable=True),
+            "tick": optio.define(**job | {"prompt": "label=tick-{{scheduledAt}}"}, repeatable=True),
+        }
+        self._hook = self._trigger("hook", "webhook", {})["config"]["path"]
+        self._schedule = self._trigger(
+            "tick", "schedule", {"cronExpression": f"*/{TICK_S} * * * * *", "overlap": "allow"}
+        )["id"]
+
+    def _trigger(self, job, kind, config):
+        return self._clients[0].post(
+            f"/api/tasks/{self.jobs[job]}/triggers", {"type": kind, "config": config}
+        )["trigger"]
+
+    def ask(self, method, path, body=None):
+        """Of either API, until one gives an answer that stands."""
+        headers = {"Idempotency-Key": uuid4().hex}
+
+        def answer():
+            try:
+                reply = self._chance.choice(self._clients).http.request(
+                    method, path, json=body, headers=headers
+                )
+            except httpx.TransportError:
+                return None
+            assert reply.status_code != 500, f"{method} {path}: {reply.text}"
+            return reply.status_code != 503 and [reply]
+
+        return until(answer, path, 300)[0]
+
+    def submit(self):
+        kind = self._chance.choices(list(WEIGHTS), WEIGHTS.values())[0]
+        label = f"{kind}-{len(self.accepted)}"
+        if kind in self.repos:
+            reply = self.ask(
+                "POST", "/api/tasks", {"repoUrl": self.repos[kind].url, "prompt": f"label={label}"}
+            )
+        elif kind == "hook":
+            reply = self.ask("POST", f"/api/hooks/{self._hook}", {"label": label})
+        else:
+            reply = self.ask("POST", f"/api/tasks/{self.jobs[kind]}/runs", {"params": {"label": label}})
+        answer = reply.raise_for_status().json()
+        cancel_at = time.time() + self._chance.uniform(0, 4) if self._chance.random() < 0.1 else None
+        self.accepted.append(Accepted(label, answer.get("runId") or answer["task"]["id"], cancel_at))
+
+    def cancel_those_due(self):
+        for task in self.accepted:
+            if task.cancel_at and task.cancel_at < time.time():
+                self.ask("POST", f"/api/tasks/{task.id}/cancel")
+                task.cancel_at, task.cancelled = None, True
+
+    def stop_schedule(self):
+        self.ask("DELETE", f"/api/tasks/{self.jobs['tick']}/triggers/{self._schedule}")
+
+    def run_ci(self, checked):
+        """A task of the red repo fails until its agent has been told so."""
+        self._host.server.quota_used.clear()
+        for kind, repo in self.repos.items():
+            for pull in repo.pulls():
+                if pull.state == "open" and pull.head_sha not in checked:
+                    checked.add(pull.head_sha)
+                    passes = (
+                        kind != "red"
+                        or repo.read(f"{pull.title.removeprefix('label=')}.fixed", pull.head_sha) is not None
+                    )
+                    if passes:
+                        self.green.add(pull.head_sha)
+                    repo.set_check(pull.head_sha, "tests", "success" if passes else "failure")
+
+
+WEIGHTS = {"plain": 12, "red": 8, "shared": 4, "reviewed": 4, "once": 20, "again": 25, "hook": 20}
