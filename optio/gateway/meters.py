@@ -11,6 +11,7 @@ from optio.domain.text import cut, plain
 from optio.domain.usage import Usage
 
 _BYTES_PER_TOKEN = 4
+_MODEL = re.compile(rb'"model"\s*:\s*"([\w.:/@\[\]-]{1,200})"')
 _GENERATED = re.compile(
     rb'"(?:text|thinking|partial_json|delta|content|arguments|reasoning_content)": ?"((?:[^"\\]+|\\.)*+)"'
 )
@@ -21,8 +22,8 @@ class Meter(ABC):
     flavor: ClassVar[str] = "default"
     """With `price_list`, how genai-prices names this format."""
 
-    def __init__(self, url: str, request: bytes, model: str | None) -> None:
-        self._url, self._request, self._model = url, request, model
+    def __init__(self, url: str, request_bytes: int, model: str) -> None:
+        self.url, self.request_bytes, self.model = url, request_bytes, model
         self._unfinished = bytearray()
         self._generated = 0
         self.is_stream = True
@@ -59,16 +60,12 @@ class Meter(ABC):
         except (ValueError, TypeError):
             model, used = None, genai_prices.Usage()
         if not (self.is_whole and used.reported_value("input_tokens")):
-            used.input_tokens = used.reported_value("input_tokens") or _tokens(len(self._request))
+            used.input_tokens = used.reported_value("input_tokens") or _tokens(self.request_bytes)
             used.output_tokens = max(used.reported_value("output_tokens"), _tokens(self._generated))
-        model = cut(plain(model or self._requested_model()), 200)
+        model = cut(plain(model or self.model), 200)
         names = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
         counts = {name: int(used.reported_value(name)) for name in names}
         return Usage(model=model, cost_usd=self._cost(used, model), **counts)
-
-    def _requested_model(self) -> str:
-        request = parsed(self._request)
-        return self._model or str((isinstance(request, dict) and request.get("model")) or "unknown")
 
     def _cost(self, used: Any, model: str) -> Decimal | None:
         import genai_prices
@@ -76,7 +73,7 @@ class Meter(ABC):
         tier = self.answer.get("service_tier")
         context = {"service_tier": tier} if isinstance(tier, str) else None
         # A proxy may serve any maker's models in this format.
-        sellers: list[Any] = [{"provider_api_url": self._url}, {"provider_id": self.price_list}, {}]
+        sellers: list[Any] = [{"provider_api_url": self.url}, {"provider_id": self.price_list}, {}]
         for seller in sellers:
             with suppress(LookupError, ValueError):
                 return genai_prices.calc_price(used, model, price_context=context, **seller).total_price
@@ -130,6 +127,14 @@ class GeminiMeter(Meter):
     def read_end(self) -> None:
         super().read_end()
         self.is_whole = True  # no event marks the end
+
+
+METERS = {meter.__name__: meter for meter in Meter.__subclasses__()}
+
+
+def requested_model(request: bytes) -> str:
+    """For an answer that names none. A request can be megabytes, so it is searched and not parsed."""
+    return found[1].decode() if (found := _MODEL.search(request)) else "unknown"
 
 
 def parsed(data: bytes | bytearray) -> Any:

@@ -6,20 +6,24 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlencode
+from uuid import UUID, uuid4
 
 import aiohttp
 from aiohttp import web
 
 from optio.agent_types import AGENT_TYPES
+from optio.db.database import Unavailable
+from optio.db.tables.turns import OpenCall
 from optio.domain.agents import Provider
 from optio.domain.errors import Curable, Forbidden, Incurable, KeyRejected, NotFound
 from optio.domain.secrets import rejected
 from optio.domain.text import Redactor, cut
 from optio.domain.turns import failed_by
+from optio.domain.usage import Usage
 from optio.gateway import providers
-from optio.gateway.meters import Meter
+from optio.gateway.meters import METERS, Meter, requested_model
 from optio.gateway.upstream import Upstream, only, relay
 from optio.services.execution.passes import Pass, Passes
 from optio.settings import Settings
@@ -48,6 +52,7 @@ class _Call:
     headers: dict[str, str]
     body: bytes
     meter: Meter | None
+    id: UUID = field(default_factory=uuid4)
     is_owed: bool = False
     """The provider may be at work on it, and it has not been charged."""
 
@@ -62,8 +67,16 @@ class ModelRoutes:
         }
         self._stall_threshold_ms = settings.stall_threshold_ms
         self._charging: set[asyncio.Task[None]] = set()
+        self._sweeping = asyncio.create_task(self._sweep(settings.health_check_interval / 1000))
+
+    async def _sweep(self, every_s: float) -> None:
+        while True:
+            await asyncio.sleep(every_s)
+            with suppress(Unavailable):
+                await self._passes.charge_abandoned(_estimate)
 
     async def close(self) -> None:
+        self._sweeping.cancel()
         if self._charging:
             await asyncio.wait(self._charging, timeout=10)
 
@@ -95,7 +108,9 @@ class ModelRoutes:
         headers = only(_SENT_ON + api.own_headers, request.headers) | {api.key_header: api.key_prefix + key}
         kind = api.routes[found.re.pattern]
         body = providers.metered(kind, await request.read())
-        meter = kind(url, body, found.groupdict().get("model")) if kind else None
+        meter = (
+            kind(url, len(body), found.groupdict().get("model") or requested_model(body)) if kind else None
+        )
         return _Call(holder, provider, key, url, headers, body, meter)
 
     async def _forward(self, request: web.Request, call: _Call) -> web.StreamResponse:
@@ -116,13 +131,21 @@ class ModelRoutes:
 
     async def _send(self, call: _Call) -> aiohttp.ClientResponse:
         call.is_owed = True  # even if the agent hangs up before the first byte
+        if meter := call.meter:
+            facts = {"url": meter.url, "model": meter.model, "request_bytes": meter.request_bytes}
+            await self._passes.open_call(call.holder, call.id, meter=type(meter).__name__, **facts)
         try:
             answer = await self._upstream.send("POST", call.url, call.headers, call.body)
         except Curable:
-            call.is_owed = False
+            await self._waive(call)
             raise
-        call.is_owed = answer.status < 300
+        if answer.status >= 300:
+            await self._waive(call)
         return answer
+
+    async def _waive(self, call: _Call) -> None:
+        call.is_owed = False
+        await self._passes.waive(call.id)
 
     async def _stream(
         self, request: web.Request, answer: aiohttp.ClientResponse, call: _Call
@@ -146,13 +169,17 @@ class ModelRoutes:
         """Goes on even if the request is dropped."""
 
         async def charge(meter: Meter) -> None:
-            await self._passes.charge(call.holder, await asyncio.to_thread(meter.usage))
+            await self._passes.charge(call.holder, call.id, await asyncio.to_thread(meter.usage))
 
         if call.is_owed and call.meter:
             call.is_owed = False
             self._charging.add(task := asyncio.create_task(charge(call.meter)))
             task.add_done_callback(self._charging.discard)
             await asyncio.shield(task)
+
+
+def _estimate(call: OpenCall) -> Usage:
+    return METERS[call.meter](call.url, call.request_bytes, call.model).usage()
 
 
 async def _read_refusal(answer: aiohttp.ClientResponse, call: _Call) -> str:

@@ -96,9 +96,8 @@ def run(folder, options):
             ) and time.time() < deadline:
                 time.sleep(2)
             ends = Counter(row.state for row in rows(optio.database_url, "SELECT state FROM runs"))
-    print(
-        f"{ends.total()} runs {dict(ends)}, {len(witness.executions)} agents, {witness.served.total()} model calls"
-    )
+    print(f"{ends.total()} runs {dict(ends)}")
+    print(f"{len(witness.executions)} agents, {witness.served.total()} model calls")
     print(f"{len(faults.inflicted)} faults {dict(Counter(faults.inflicted))}")
     return found
 
@@ -122,7 +121,8 @@ def main():
     if found.keys() >= SABOTAGED if options.sabotage else not found:
         shutil.rmtree(folder)
         print(
-            f"{'The checker noticed each sabotage' if options.sabotage else 'No violation'}, in {time.time() - began:.0f} s."
+            "Each sabotage was noticed" if options.sabotage else "No violation",
+            f"in {time.time() - began:.0f} s.",
         )
     else:
         sys.exit(f"Failed. The logs and data are in {folder}.")

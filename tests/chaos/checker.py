@@ -15,7 +15,12 @@ from tests.chaos.witness import USAGE
 
 PRICE = Decimal("0.0045")  # of USAGE, at $3 and $15 a million
 LOST_TOO_OFTEN = 4
-UNSETTLED = "SELECT count(*) AS n FROM runs WHERE state NOT IN ('completed', 'failed', 'cancelled', 'needs_attention')"
+UNSETTLED = "SELECT count(*) AS n FROM runs WHERE completed_at IS NULL AND state <> 'needs_attention'"
+RUNS = """
+    SELECT id::text, kind, lane, state, task_type, parent_task_id::text, prompt, branch, attention_reason,
+           error_message, cost_usd
+    FROM runs
+"""
 
 
 def rows(database_url, query):
@@ -34,12 +39,7 @@ class Checker:
             witness,
             killed_sandboxes,
         )
-        self._runs = {
-            run.id: run
-            for run in self._rows(
-                "SELECT id::text, kind, lane, state, task_type, parent_task_id::text, prompt, branch, attention_reason, error_message, cost_usd FROM runs"
-            )
-        }
+        self._runs = {run.id: run for run in self._rows(RUNS)}
         self._executions = defaultdict(list)
         for execution in witness.executions:
             self._executions[execution.task].append(execution)

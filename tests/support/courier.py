@@ -29,6 +29,9 @@ def unruly_courier():
             self.send_response(204)
             self.end_headers()
 
+        def log_message(self, *_):
+            pass
+
     with (
         httpx.Client(trust_env=False, timeout=30) as http,
         ThreadPoolExecutor(16) as threads,

@@ -3,7 +3,7 @@
 from datetime import datetime
 from uuid import UUID
 
-from sqlalchemy import BigInteger, Index, text
+from sqlalchemy import BigInteger, ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from optio.db.columns import Id, Json, Now, RunId, Stored, Table
@@ -57,6 +57,18 @@ class Turn(Table):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
     ended_at: Mapped[datetime | None]
+
+
+class OpenCall(Table):
+    """A model call that is not in the ledger yet, with enough to estimate it."""
+
+    __tablename__ = "open_calls"
+    id: Mapped[Id]
+    turn_id: Mapped[UUID] = mapped_column(ForeignKey("turns.id", ondelete="CASCADE"))
+    meter: Mapped[str]
+    url: Mapped[str]
+    model: Mapped[str]
+    request_bytes: Mapped[int]
 
 
 class Log(Table):

@@ -6,20 +6,21 @@ from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TypeVar, cast
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from sqlalchemy import bindparam, func, select
 
 from optio.db import feed, runs, turns
 from optio.db.database import Database, Transaction, Unavailable
 from optio.db.tables import Run, Sandbox, Turn
+from optio.db.tables.turns import OpenCall
 from optio.domain.errors import Forbidden, Unauthenticated
 from optio.domain.sandboxes import SandboxSpec
 from optio.domain.turns import Outcome
 from optio.domain.usage import Usage
 from optio.services.accounts.secrets import Reach, Secrets, missing
 from optio.services.accounts.vault import Vault
-from optio.services.money import budgets, ledger
+from optio.services.money import budgets, ledger, open_calls
 
 T = TypeVar("T")
 
@@ -100,8 +101,21 @@ class Passes:
     async def stop(self, holder: Pass, why: Outcome) -> None:
         await self._ask(lambda tx: turns.stop(tx, holder.turn.id, why))
 
-    async def charge(self, holder: Pass, usage: Usage) -> None:
-        call_id = uuid4()
+    async def open_call(self, holder: Pass, call_id: UUID, **facts: object) -> None:
+        await self._ask(lambda tx: open_calls.add(tx, id=call_id, turn_id=holder.turn.id, **facts))
+
+    async def waive(self, call_id: UUID) -> None:
+        await self._ask(lambda tx: open_calls.remove(tx, call_id))
+
+    async def charge_abandoned(self, estimate: Callable[[OpenCall], Usage]) -> None:
+        for call in await self._ask(open_calls.abandoned):
+            async with self._db.autocommit() as tx:
+                turn = await turns.find(tx, call.turn_id)
+                run = await runs.find(tx, turn.run_id) if turn else None
+            if turn and run:
+                await ledger.charge(self._db, call.id, turn, run, await asyncio.to_thread(estimate, call))
+
+    async def charge(self, holder: Pass, call_id: UUID, usage: Usage) -> None:
         await _patiently(lambda: ledger.charge(self._db, call_id, holder.turn, holder.run, usage))
 
     async def _find(self, turn_id: UUID) -> Pass | None:

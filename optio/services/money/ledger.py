@@ -14,7 +14,7 @@ from optio.domain.runs import Attention, TaskType
 from optio.domain.turns import Outcome, held
 from optio.domain.usage import Usage
 from optio.domain.values import dollars
-from optio.services.money import budgets
+from optio.services.money import budgets, open_calls
 
 # With no known price, a million tokens count against a budget at about what the largest models cost.
 _FRESH_USD, _CACHED_USD, _OUTPUT_USD = 10, 1, 50
@@ -45,6 +45,7 @@ async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage
                 await tx.execute(totals.where(Run.id == paying.id))
             await tx.execute(totals.where(Run.id == run.id).values(model_used=usage.model))
             await budgets.count(tx, run, paying.definition_id, amount)
+        await open_calls.remove(tx, call_id)
 
 
 async def payer(tx: Transaction, run: Run) -> Run:

@@ -31,7 +31,7 @@ if ! refusal=$(push 2>&1); then
     if git fetch --quiet origin "refs/heads/$BRANCH" 2>/dev/null && ! git merge-base --is-ancestor FETCH_HEAD HEAD; then
         git merge --quiet --no-edit FETCH_HEAD || exit 12
         push || exit 12
-    else
+    elif [ "$(git rev-parse --quiet --verify FETCH_HEAD)" != "$(git rev-parse HEAD)" ]; then # or only its answer was lost
         echo "$refusal"
         exit 12
     fi
