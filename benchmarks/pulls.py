@@ -1,4 +1,4 @@
-"""The pull request loop, on the fake GitHub. `python -m benchmarks.pulls [COUNT [SECONDS]]` runs it alone."""
+"""The pull request loop, on the fake GitHub. `python -m benchmarks.pulls [COUNT]` runs it alone."""
 
 import sys
 import tempfile
@@ -19,6 +19,8 @@ ROUNDS = 7
 PULLS_PER_REPO = 25
 FULL_SLOWDOWN_S = 1800
 """With default settings, looks at a quiet pull request are at their rarest after this long."""
+WATCHED_S = 450
+"""The gap between looks by then. A shorter watch would miss some."""
 
 
 @contextmanager
@@ -75,8 +77,8 @@ def _busy(calls):
     return total
 
 
-def idle_pulls(folder, settings, count=1000, watched_s=450):
-    """Green pull requests that wait for a review. By default, watched for one whole gap between looks."""
+def idle_pulls(folder, settings, count=1000):
+    """Green pull requests that wait for a review."""
     with _hooked(folder, settings) as (server, github):
         optio = server.client
         repos = [optio.add_repo(github) for _ in range(0, count, PULLS_PER_REPO)]
@@ -93,18 +95,18 @@ def idle_pulls(folder, settings, count=1000, watched_s=450):
                 repo.set_check(repo.head(task["branch"]), "tests", "success")
         until(lambda: time.sleep(1) or _all_green(optio), "every check to be seen", timeout=1200)
         _age(server)
-        time.sleep(min(watched_s, 60))
+        time.sleep(30)
 
         parts, calls = _parts(server), github.server.requests
         first, cpu_before = len(calls), _cpu_seconds(parts)
-        time.sleep(watched_s)
+        time.sleep(WATCHED_S)
         cpu, made = _cpu_seconds(parts) - cpu_before, calls[first:]
-        per_hour = 3600 / watched_s / count
+        per_hour = 3600 / WATCHED_S / count
         return {
             "idle_pulls": count,
             "idle_requests_per_pull_hour": round(len(made) * per_hour, 1),
             "idle_counted_per_pull_hour": round(sum(each.status != 304 for each in made) * per_hour, 1),
-            "idle_percent_of_a_core": round(100 * cpu / watched_s, 1),
+            "idle_percent_of_a_core": round(100 * cpu / WATCHED_S, 1),
             "idle_added_mb": _megabytes(parts) - empty_mb,
         }
 
@@ -141,8 +143,7 @@ def _megabytes(processes):
 
 
 if __name__ == "__main__":
-    count, watched_s = (*map(int, sys.argv[1:]), *(1000, 450)[len(sys.argv) - 1 :])
-    for workload, sizes in ((pull_loop, ()), (idle_pulls, (count, watched_s))):
+    for workload, sizes in ((pull_loop, ()), (idle_pulls, map(int, sys.argv[1:2]))):
         with tempfile.TemporaryDirectory() as temporary, redirect_stdout(sys.stderr):
             figures = workload(Path(temporary), dict.fromkeys(QUICK, ""), *sizes)
         print(figures, flush=True)
