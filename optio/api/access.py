@@ -1,20 +1,17 @@
-"""Signing in, API keys, members and workspaces."""
+"""Signing in, API keys and workspaces."""
 
-from typing import Annotated
 from uuid import UUID
 
 from fastapi import Request
 from fastapi.responses import RedirectResponse
 
-from optio.api.requests import SESSION_COOKIE, Admin, Services, Viewer, identify, router
+from optio.api.requests import SESSION_COOKIE, Admin, AnyPerson, Services, Viewer, identify, router
 from optio.api.views import Ok
 from optio.domain.access import Role
-from optio.domain.values import AnyCase, Instant, Moment, Name, Record
+from optio.domain.values import Instant, Moment, Name, Record
 from optio.services.accounts import keys, members
 
 routes = router("/api", "Access")
-
-RoleChoice = Annotated[Role, AnyCase]
 
 
 class Person(Record):
@@ -22,6 +19,7 @@ class Person(Record):
     display_name: str
     email: str | None
     role: Role
+    apps_only: bool
 
 
 class User(Person):
@@ -65,24 +63,6 @@ class Keys(Record):
     keys: list[Key]
 
 
-class RoleChange(Record):
-    role: RoleChoice
-
-
-class NewMember(Record):
-    display_name: Name
-    email: Name | None = None
-    role: RoleChoice = Role.MEMBER
-
-
-class Invited(Token):
-    member: Person
-
-
-class Members(Record):
-    members: list[Person]
-
-
 class NewWorkspace(Record):
     name: Name
 
@@ -102,7 +82,7 @@ class Workspaces(Record):
 @routes.get("/auth/login", status_code=303)
 async def sign_in(request: Request, token: str) -> RedirectResponse:
     """The sign-in link: keeps the token in a cookie."""
-    await identify(request, token)
+    (await identify(request, token, anyone=True)).require_person()
     response = RedirectResponse("/", 303)
     response.set_cookie(
         SESSION_COOKIE, token, httponly=True, samesite="lax", secure=request.url.scheme == "https"
@@ -111,7 +91,7 @@ async def sign_in(request: Request, token: str) -> RedirectResponse:
 
 
 @routes.get("/auth/me")
-async def me(core: Services, caller: Viewer) -> Me:
+async def me(core: Services, caller: AnyPerson) -> Me:
     async with core.db.autocommit() as tx:
         person = Person.model_validate(await members.get(tx, caller, caller.user_id))
     user = User(
@@ -131,7 +111,7 @@ async def socket_ticket(core: Services, caller: Viewer) -> Token:
 
 
 @routes.post("/auth/api-keys", status_code=201)
-async def create_key(core: Services, caller: Viewer, new: NewKey | None = None) -> IssuedKey:
+async def create_key(core: Services, caller: AnyPerson, new: NewKey | None = None) -> IssuedKey:
     """The token is shown only here."""
     new, token = new or NewKey(), keys.new_token()
     async with core.db.autocommit() as tx:
@@ -140,45 +120,16 @@ async def create_key(core: Services, caller: Viewer, new: NewKey | None = None) 
 
 
 @routes.get("/auth/api-keys")
-async def list_keys(core: Services, caller: Viewer) -> Keys:
+async def list_keys(core: Services, caller: AnyPerson) -> Keys:
     async with core.db.autocommit() as tx:
         return Keys(keys=[Key.model_validate(key) for key in await keys.listing(tx, caller)])
 
 
 @routes.delete("/auth/api-keys/{key_id}")
-async def revoke_key(core: Services, caller: Viewer, key_id: UUID) -> Ok:
+async def revoke_key(core: Services, caller: AnyPerson, key_id: UUID) -> Ok:
     async with core.db.autocommit() as tx:
         await keys.revoke(tx, caller, key_id)
     return Ok()
-
-
-@routes.post("/members", status_code=201)
-async def add_member(core: Services, caller: Admin, new: NewMember) -> Invited:
-    """Add a person to the workspace, with a first token to hand to them."""
-    token = keys.new_token()
-    async with core.db.transaction() as tx:
-        member = await members.add(tx, caller, new.display_name, new.email, new.role)
-        await keys.create(tx, member, "First token", token)
-    return Invited(member=Person(id=member.user_id, **vars(new)), token=token)
-
-
-@routes.get("/members")
-async def list_members(core: Services, caller: Viewer) -> Members:
-    async with core.db.autocommit() as tx:
-        return Members(members=[Person.model_validate(row) for row in await members.listing(tx, caller)])
-
-
-@routes.patch("/members/{user_id}")
-async def change_role(core: Services, caller: Admin, user_id: UUID, change: RoleChange) -> Ok:
-    async with core.db.transaction() as tx:
-        await members.set_role(tx, caller, user_id, change.role)
-    return Ok()
-
-
-@routes.delete("/members/{user_id}", status_code=204)
-async def remove_member(core: Services, caller: Admin, user_id: UUID) -> None:
-    async with core.db.transaction() as tx:
-        await members.set_role(tx, caller, user_id, None)
 
 
 @routes.post("/workspaces", status_code=201)

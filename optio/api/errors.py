@@ -20,6 +20,7 @@ _STATUS = {
     errors.NotFound: 404,
     errors.NotApplicable: 405,
     errors.Conflict: 409,
+    errors.Disabled: 409,
     errors.TooLarge: 413,
     errors.TooOften: 429,
     errors.Curable: 503,
@@ -45,12 +46,18 @@ def answer_errors(app: FastAPI) -> None:
         app.add_exception_handler(kind, _answer)
 
 
-async def _answer(request: Request, error: Exception) -> JSONResponse:
+def counted(request: Request, error: Exception) -> Exception:
+    """The error, or a refusal in its place if the address keeps sending wrong tokens."""
     if isinstance(error, errors.Unauthenticated) and (address := remote_address(request)):
         try:
             request.app.state.refusals.count(address)
         except errors.TooOften as too_often:
-            error = too_often
+            return too_often
+    return error
+
+
+async def _answer(request: Request, error: Exception) -> JSONResponse:
+    error = counted(request, error)
     match error:
         case errors.InvalidAt():
             return JSONResponse({"error": str(error), "path": error.path}, 400)

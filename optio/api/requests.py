@@ -27,13 +27,15 @@ SESSION_COOKIE = "optio_session"
 
 
 class StrictRequest(Request):
+    max_body_bytes = MAX_BODY_BYTES
+
     async def body(self) -> bytes:
         if not hasattr(self, "_body"):
             received = bytearray()
             async for piece in self.stream():
                 received += piece
-                if len(received) > MAX_BODY_BYTES:
-                    raise TooLarge(f"A request's body may be {MAX_BODY_BYTES >> 20} MB at most.")
+                if len(received) > self.max_body_bytes:
+                    raise TooLarge(f"A request's body may be {self.max_body_bytes >> 20} MB at most.")
             self._body = bytes(received)
         return self._body
 
@@ -47,6 +49,8 @@ class StrictRequest(Request):
 
 
 class StrictRoute(APIRoute):
+    max_body_bytes = MAX_BODY_BYTES
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
@@ -54,6 +58,7 @@ class StrictRoute(APIRoute):
             if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
                 raise Invalid("The address holds a NUL character.")
             request = StrictRequest(request.scope, request.receive)
+            request.max_body_bytes = self.max_body_bytes
             if self.body_field and await request.body():
                 # Read here, because FastAPI would replace the reason for a refusal with one of its own.
                 await request.json()
@@ -73,10 +78,17 @@ async def core_of(connection: HTTPConnection) -> Core:
     return core
 
 
-async def identify(connection: HTTPConnection, offered_token: str | None = None) -> Caller:
-    core, workspace_id = await core_of(connection), None
+async def identify(
+    connection: HTTPConnection,
+    offered_token: str | None = None,
+    *,
+    anyone: bool = False,
+    workspace_id: UUID | None = None,
+) -> Caller:
+    """Unless anyone will do, this refuses agents, and members who are inactive or may use only apps."""
+    core = await core_of(connection)
     with suppress(ValueError):
-        workspace_id = UUID(connection.headers.get("x-workspace-id", ""))
+        workspace_id = workspace_id or UUID(connection.headers.get("x-workspace-id", ""))
     scheme, _, bearer = connection.headers.get("authorization", "").partition(" ")
     token = offered_token or (bearer.strip() if scheme.lower() == "bearer" else None)
     if not token:
@@ -87,9 +99,12 @@ async def identify(connection: HTTPConnection, offered_token: str | None = None)
             return await keys.first_owner(tx, workspace_id)
         if not token:
             raise Unauthenticated("Send a token in the header `Authorization: Bearer`.")
-        return await keys.authenticate(
+        caller = await keys.authenticate(
             tx, token, workspace_id, for_socket=connection.scope["type"] == "websocket"
         )
+    if not anyone:
+        caller.require(Role.VIEWER)
+    return caller
 
 
 def _refuse_other_sites(connection: HTTPConnection, core: Core) -> None:
@@ -113,7 +128,16 @@ class _Needs(HTTPBearer):
         return caller
 
 
+class _NeedsPerson(HTTPBearer):
+    async def __call__(self, request: HTTPConnection) -> Any:
+        caller = await identify(request, anyone=True)
+        caller.require_person()
+        return caller
+
+
 Services = Annotated[Core, Depends(core_of)]
+AnyPerson = Annotated[Caller, Depends(_NeedsPerson(scheme_name="token"))]
+"""Any active member, even one who may use only apps."""
 Viewer = Annotated[Caller, Depends(_Needs(Role.VIEWER))]
 Member = Annotated[Caller, Depends(_Needs(Role.MEMBER))]
 Admin = Annotated[Caller, Depends(_Needs(Role.ADMIN))]

@@ -41,6 +41,10 @@ class WrongState(Conflict):
     """The run's state does not allow that."""
 
 
+class Disabled(OptioError):
+    """The agent cannot take work now."""
+
+
 class TooLarge(OptioError):
     pass
 

@@ -1,22 +1,31 @@
 """Every table. After a change here, `make migration` brings the migration into line."""
 
 from optio.db.tables.accounts import Answer, ApiKey, Install, Member, Secret, User, Workspace
+from optio.db.tables.apps import IS_UNARCHIVED, App, AppVersion, DataTable, TaskLink
 from optio.db.tables.definitions import DedupeKey, Definition, PromptTemplate, Repo, Trigger, TriggerDelivery
 from optio.db.tables.money import MonthlyBudget, Spend
 from optio.db.tables.runs import HAS_LOOSE_ENDS, Dependency, Event, OutboxRow, Run
+from optio.db.tables.staff import Agent, AuditRow, Group
 from optio.db.tables.talk import Comment, Message
 from optio.db.tables.tickets import HostDelivery, IssueWatch, Ticket
 from optio.db.tables.turns import Log, Sandbox, SavedWork, Turn
 
 __all__ = [
     "HAS_LOOSE_ENDS",
+    "IS_UNARCHIVED",
+    "Agent",
     "Answer",
     "ApiKey",
+    "App",
+    "AppVersion",
+    "AuditRow",
     "Comment",
+    "DataTable",
     "DedupeKey",
     "Definition",
     "Dependency",
     "Event",
+    "Group",
     "HostDelivery",
     "Install",
     "IssueWatch",
@@ -32,6 +41,7 @@ __all__ = [
     "SavedWork",
     "Secret",
     "Spend",
+    "TaskLink",
     "Ticket",
     "Trigger",
     "TriggerDelivery",

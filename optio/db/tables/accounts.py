@@ -3,11 +3,11 @@
 from datetime import datetime
 from uuid import UUID
 
-from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy import ARRAY, ForeignKey, UniqueConstraint, Uuid
 from sqlalchemy.orm import Mapped, mapped_column
 
 from optio.db.columns import Id, Json, Now, Table, Updated, WorkspaceId
-from optio.domain.access import Role
+from optio.domain.access import Level, MemberStatus, Role
 
 
 class Install(Table):
@@ -24,6 +24,7 @@ class Workspace(Table):
     __tablename__ = "workspaces"
     id: Mapped[Id]
     name: Mapped[str]
+    default_agent_level: Mapped[Level] = mapped_column(default=Level.NONE)
     created_at: Mapped[Now]
 
 
@@ -40,6 +41,10 @@ class Member(Table):
     user_id: Mapped[UUID] = mapped_column(ForeignKey("users.id"), primary_key=True)
     workspace_id: Mapped[WorkspaceId] = mapped_column(primary_key=True)
     role: Mapped[Role]
+    status: Mapped[MemberStatus] = mapped_column(default=MemberStatus.ACTIVE)
+    apps_only: Mapped[bool] = mapped_column(default=False)
+    assigns_all: Mapped[bool] = mapped_column(default=True)
+    assigns: Mapped[list[UUID] | None] = mapped_column(ARRAY(Uuid))
     created_at: Mapped[Now]
 
 

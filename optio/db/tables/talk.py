@@ -26,6 +26,7 @@ class Comment(Table):
     id: Mapped[Id]
     run_id: Mapped[RunId] = mapped_column(index=True)
     user_id: Mapped[UUID | None]
+    agent_id: Mapped[UUID | None]
     content: Mapped[str]
     created_at: Mapped[Now]
     updated_at: Mapped[Updated]

@@ -12,6 +12,7 @@ from optio.db.database import Transaction
 from optio.db.tables import ApiKey, Install, Member
 from optio.domain.access import Caller
 from optio.domain.errors import Invalid, NotFound, Unauthenticated
+from optio.services.accounts import agents, groups, members
 
 SOCKET_TICKET_LIFE = timedelta(seconds=30)
 _LAST_USE_PRECISION = timedelta(minutes=1)
@@ -25,7 +26,7 @@ class Purpose(StrEnum):
 
 # A workspace that the caller names wins, if they belong to it.
 _CALLER = (
-    select(ApiKey.id, ApiKey.purpose, ApiKey.last_used_at, Member.user_id, Member.workspace_id, Member.role)
+    select(ApiKey.id, ApiKey.purpose, ApiKey.last_used_at, *members.STANDING)
     .join(Member, Member.user_id == ApiKey.user_id)
     .where(
         ApiKey.digest == bindparam("digest"),
@@ -51,11 +52,13 @@ async def authenticate(
     if found and found.purpose == Purpose.SOCKET:
         ticket = delete(ApiKey).where(ApiKey.id == found.id).returning(ApiKey.id)
         found = found if for_socket and await tx.value(ticket) is not None else None
+    if not found and (agent := await agents.holder_of(tx, digest(token))):
+        return agent
     if not found:
         raise Unauthenticated("That token is unknown, expired or revoked.")
     if not found.last_used_at or datetime.now(UTC) - found.last_used_at > _LAST_USE_PRECISION:
         await tx.execute(update(ApiKey).where(ApiKey.id == found.id).values(last_used_at=func.now()))
-    return Caller(found.user_id, found.workspace_id, found.role)
+    return members.caller_from(found)
 
 
 async def first_owner(tx: Transaction, workspace_id: UUID | None = None) -> Caller:
@@ -63,7 +66,7 @@ async def first_owner(tx: Transaction, workspace_id: UUID | None = None) -> Call
     member = await tx.one(
         memberships.order_by(Member.workspace_id != workspace_id, Member.created_at).limit(1)
     )
-    return Caller(member.user_id, member.workspace_id, member.role)
+    return members.caller_from(member)
 
 
 async def create(
@@ -104,3 +107,4 @@ async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
     own = delete(ApiKey).where(ApiKey.id == key_id, ApiKey.user_id == caller.user_id)
     if not await tx.value(own.returning(ApiKey.id)):
         raise NotFound("You have no API key with that id.")
+    tx.hint(groups.access_hint(caller.workspace_id))

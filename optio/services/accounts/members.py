@@ -1,17 +1,57 @@
 """Workspaces, and the people in them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
+from pydantic import AliasChoices, Field
 from sqlalchemy import Row, delete, insert, select, update
 
 from optio.db.database import Transaction
-from optio.db.tables import ApiKey, Install, Member, User, Workspace
-from optio.domain.access import Caller, Role
-from optio.domain.errors import Conflict, NotFound
+from optio.db.tables import ApiKey, Group, Install, Member, User, Workspace
+from optio.domain.access import EVERY_AGENT, Caller, MemberStatus, Role, grant_of
+from optio.domain.errors import Conflict, Invalid, NotFound
+from optio.domain.values import AnyCase, Name, Record
+from optio.services.accounts import groups
 
-_PEOPLE = select(User.id, User.display_name, User.email, Member.role, Member.created_at).join(Member)
+STANDING = [column for column in Member.__table__.c if column.key != "created_at"]
+"""What `caller_from` reads."""
+
+_PEOPLE = select(User.id, User.display_name, User.email, Member.created_at, *STANDING).join(Member)
+_EITHER_NAME = AliasChoices("name", "displayName")
+
+
+class Change(Record):
+    """What is left out stays as it is."""
+
+    name: Name | None = Field(None, validation_alias=_EITHER_NAME)
+    role: Annotated[Role, AnyCase] | None = None
+    status: Annotated[MemberStatus, AnyCase] | None = None
+    assign: Literal["all"] | groups.Ids | None = None
+    """The protected agents to which they may give work: all, those listed, or with null none."""
+    apps_only: bool | None = None
+    """They reach apps, data and app tasks, and nothing else of Optio."""
+
+
+class NewMember(Change):
+    name: Name = Field(validation_alias=_EITHER_NAME)
+    email: Name | None = None
+
+
+def caller_from(member: Any) -> Caller:
+    return Caller(
+        member.user_id,
+        member.workspace_id,
+        member.role,
+        is_active=member.status is MemberStatus.ACTIVE,
+        apps_only=member.apps_only,
+        assign=grant_of(member.role, member.assigns_all, member.assigns),
+    )
+
+
+async def as_caller(tx: Transaction, workspace_id: UUID, user_id: UUID) -> Caller:
+    own = select(Member).where(Member.workspace_id == workspace_id, Member.user_id == user_id)
+    return caller_from(await tx.one(own))
 
 
 async def add_user(tx: Transaction, display_name: str, email: str | None) -> User:
@@ -29,11 +69,12 @@ async def workspaces(tx: Transaction, caller: Caller) -> list[Workspace]:
     return await tx.all(own.order_by(Workspace.created_at))
 
 
-async def add(tx: Transaction, caller: Caller, display_name: str, email: str | None, role: Role) -> Caller:
-    caller.require(role, f"Adding an {role}")
-    user = await add_user(tx, display_name, email)
-    await tx.execute(insert(Member).values(user_id=user.id, workspace_id=caller.workspace_id, role=role))
-    return Caller(user.id, caller.workspace_id, role)
+async def add(tx: Transaction, caller: Caller, new: NewMember) -> UUID:
+    user = await add_user(tx, new.name, new.email)
+    member = insert(Member).values(user_id=user.id, workspace_id=caller.workspace_id, role=Role.MEMBER)
+    await tx.execute(member)
+    await change(tx, caller, user.id, new)
+    return user.id
 
 
 async def listing(tx: Transaction, caller: Caller) -> Sequence[Row[*tuple[Any, ...]]]:
@@ -52,23 +93,42 @@ async def users(tx: Transaction, ids: set[UUID | None]) -> dict[UUID | None, Use
     return {user.id: user for user in await tx.all(select(User).where(User.id.in_(ids - {None})))}
 
 
-async def set_role(tx: Transaction, caller: Caller, user_id: UUID, role: Role | None) -> None:
-    """With no role, the member is removed and their keys for this workspace are revoked."""
+async def change(tx: Transaction, caller: Caller, user_id: UUID, asked: Change) -> None:
     here = Member.workspace_id == caller.workspace_id
-    owners = await tx.all(select(Member).where(here, Member.role == Role.OWNER).with_for_update())
-    if Role.OWNER in (role, (await get(tx, caller, user_id)).role):
-        caller.require(Role.OWNER, "Changing an owner")
-    if role is not Role.OWNER and [owner.user_id for owner in owners] == [user_id]:
-        raise Conflict("A workspace needs an owner. Make someone else one first.")
-    if role is not Role.OWNER and await _is_first_owner(tx, user_id):
-        raise Conflict("The first owner, who holds OPTIO_ADMIN_TOKEN, always stays an owner.")
-    if role:
-        await tx.execute(update(Member).where(here, Member.user_id == user_id).values(role=role))
-    else:
-        await tx.execute(delete(Member).where(here, Member.user_id == user_id))
-        await tx.execute(
-            delete(ApiKey).where(ApiKey.user_id == user_id, ApiKey.workspace_id == caller.workspace_id)
-        )
+    active_owners = select(Member).where(
+        here, Member.role == Role.OWNER, Member.status == MemberStatus.ACTIVE
+    )
+    owners = await tx.all(active_owners.with_for_update())
+    was = await get(tx, caller, user_id)
+    role, status = asked.role or was.role, asked.status or was.status
+    apps_only = was.apps_only if asked.apps_only is None else asked.apps_only
+    if Role.OWNER in (role, was.role):
+        caller.require(Role.OWNER, "Adding or changing an owner")
+    if (role, status) != (Role.OWNER, MemberStatus.ACTIVE):
+        if [owner.user_id for owner in owners] == [user_id]:
+            raise Conflict("A workspace needs an owner. Make someone else one first.")
+        if await _is_first_owner(tx, user_id):
+            raise Conflict("The first owner, who holds OPTIO_ADMIN_TOKEN, always stays an owner.")
+    if apps_only and role.covers(Role.ADMIN):
+        raise Invalid("An owner or admin could undo appsOnly. Set it to false, or choose a lower role.")
+    columns: dict[str, Any] = {"role": role, "status": status, "apps_only": apps_only}
+    if "assign" in asked.model_fields_set:
+        listed = asked.assign if isinstance(asked.assign, list) else None
+        await groups.require_agents(tx, caller, listed or ())
+        columns |= {"assigns_all": asked.assign == EVERY_AGENT, "assigns": listed}
+    await tx.execute(update(Member).where(here, Member.user_id == user_id).values(columns))
+    if asked.name:
+        await tx.execute(update(User).where(User.id == user_id).values(display_name=asked.name))
+    if status is MemberStatus.REMOVED:
+        await groups.forget(tx, caller, Group.member_ids, user_id)
+    tx.hint(groups.access_hint(caller.workspace_id))
+
+
+async def remove(tx: Transaction, caller: Caller, user_id: UUID) -> None:
+    await change(tx, caller, user_id, Change(status=MemberStatus.REMOVED))
+    for table in (Member, ApiKey):
+        own = delete(table).where(table.user_id == user_id, table.workspace_id == caller.workspace_id)
+        await tx.execute(own)
 
 
 async def _is_first_owner(tx: Transaction, user_id: UUID) -> bool:

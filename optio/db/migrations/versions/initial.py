@@ -27,6 +27,28 @@ def upgrade() -> None:
     )
     op.create_index(op.f("answers_by_created_at"), "answers", ["created_at"], unique=False)
     op.create_table(
+        "audit",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("actor_kind", sa.Text(), nullable=False),
+        sa.Column("actor_id", sa.Uuid(), nullable=True),
+        sa.Column("run_id", sa.Uuid(), nullable=True),
+        sa.Column("operation", sa.Text(), nullable=False),
+        sa.Column("table_name", sa.Text(), nullable=True),
+        sa.Column("details", JSONB(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("audit_by_workspace_id_id"), "audit", ["workspace_id", "id"], unique=False)
+    op.create_index(
+        op.f("audit_by_workspace_id_operation_id"), "audit", ["workspace_id", "operation", "id"], unique=False
+    )
+    op.create_table(
         "host_deliveries",
         sa.Column("workspace_id", sa.Uuid(), nullable=False),
         sa.Column("id_digest", sa.LargeBinary(), nullable=False),
@@ -122,6 +144,7 @@ def upgrade() -> None:
         "workspaces",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("default_agent_level", sa.String(40), nullable=False),
         sa.Column(
             "created_at",
             sa.DateTime(timezone=True),
@@ -130,6 +153,35 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "agents",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("status", sa.String(40), nullable=False),
+        sa.Column("level", sa.String(40), nullable=True),
+        sa.Column("protected", sa.Boolean(), nullable=False),
+        sa.Column("budget_usd", sa.Numeric(), nullable=True),
+        sa.Column("spent_usd", sa.Numeric(), nullable=False),
+        sa.Column("max_concurrent", sa.Integer(), nullable=False),
+        sa.Column("workings", JSONB(), nullable=False),
+        sa.Column("key_digest", sa.LargeBinary(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("key_digest"),
+        sa.UniqueConstraint("lane"),
+    )
+    op.create_index(op.f("agents_by_workspace_id"), "agents", ["workspace_id"], unique=False)
     op.create_table(
         "api_keys",
         sa.Column("id", sa.Uuid(), nullable=False),
@@ -160,6 +212,50 @@ def upgrade() -> None:
     )
     op.create_index(op.f("api_keys_by_user_id"), "api_keys", ["user_id"], unique=False)
     op.create_table(
+        "apps",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("slug", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("description", sa.Text(), nullable=True),
+        sa.Column("icon", sa.Text(), nullable=True),
+        sa.Column("status", sa.String(40), nullable=False),
+        sa.Column("current_version", sa.Integer(), nullable=True),
+        sa.Column("latest_version", sa.Integer(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column("updated_at", sa.DateTime(timezone=True), server_default=sa.text("now()"), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(
+        op.f("apps_by_workspace_id_slug"),
+        "apps",
+        ["workspace_id", "slug"],
+        unique=True,
+        postgresql_where=sa.text("status <> 'archived'"),
+    )
+    op.create_table(
+        "data_tables",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("shape", JSONB(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("workspace_id", "name"),
+    )
+    op.create_table(
         "definitions",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("workspace_id", sa.Uuid(), nullable=False),
@@ -185,6 +281,22 @@ def upgrade() -> None:
         sa.UniqueConstraint("workspace_id", "type", "name"),
     )
     op.create_table(
+        "groups",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("level", sa.String(40), nullable=True),
+        sa.Column("member_ids", sa.ARRAY(sa.Uuid()), nullable=False),
+        sa.Column("agent_ids", sa.ARRAY(sa.Uuid()), nullable=False),
+        sa.Column("app_ids", sa.ARRAY(sa.Uuid()), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"],
+            ["workspaces.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("groups_by_workspace_id"), "groups", ["workspace_id"], unique=False)
+    op.create_table(
         "install",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("key_check", sa.LargeBinary(), nullable=False),
@@ -200,6 +312,10 @@ def upgrade() -> None:
         sa.Column("user_id", sa.Uuid(), nullable=False),
         sa.Column("workspace_id", sa.Uuid(), nullable=False),
         sa.Column("role", sa.String(40), nullable=False),
+        sa.Column("status", sa.String(40), nullable=False),
+        sa.Column("apps_only", sa.Boolean(), nullable=False),
+        sa.Column("assigns_all", sa.Boolean(), nullable=False),
+        sa.Column("assigns", sa.ARRAY(sa.Uuid()), nullable=True),
         sa.Column(
             "created_at",
             sa.DateTime(timezone=True),
@@ -304,6 +420,30 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("workspace_id", "name", "holder"),
+    )
+    op.create_table(
+        "app_versions",
+        sa.Column("id", sa.Uuid(), nullable=False),
+        sa.Column("app_id", sa.Uuid(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("manifest", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("notes", sa.Text(), nullable=True),
+        sa.Column("agent_ids", JSONB(), nullable=True),
+        sa.Column("created_by_kind", sa.Text(), nullable=False),
+        sa.Column("created_by_id", sa.Uuid(), nullable=False),
+        sa.Column(
+            "created_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.ForeignKeyConstraint(
+            ["app_id"],
+            ["apps.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("app_id", "version"),
     )
     op.create_table(
         "runs",
@@ -486,10 +626,45 @@ def upgrade() -> None:
         "triggers_holding", "triggers", ["id"], unique=False, postgresql_where=sa.text("held IS NOT NULL")
     )
     op.create_table(
+        "app_tasks",
+        sa.Column("run_id", sa.Uuid(), nullable=False),
+        sa.Column("app_id", sa.Uuid(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("template", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.Uuid(), nullable=False),
+        sa.Column("table_name", sa.Text(), nullable=True),
+        sa.Column("row_id", sa.Uuid(), nullable=True),
+        sa.Column("writes", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("started_by", sa.Uuid(), nullable=False),
+        sa.Column(
+            "started_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column("waiting_reason", sa.Text(), nullable=True),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["app_id"],
+            ["apps.id"],
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id"),
+        sa.UniqueConstraint("app_id", "started_by", "idempotency_key"),
+    )
+    op.create_index(op.f("app_tasks_by_app_id_row_id"), "app_tasks", ["app_id", "row_id"], unique=False)
+    op.create_index(
+        op.f("app_tasks_by_app_id_started_at_run_id"),
+        "app_tasks",
+        ["app_id", "started_at", "run_id"],
+        unique=False,
+    )
+    op.create_table(
         "comments",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("run_id", sa.Uuid(), nullable=False),
         sa.Column("user_id", sa.Uuid(), nullable=True),
+        sa.Column("agent_id", sa.Uuid(), nullable=True),
         sa.Column("content", sa.Text(), nullable=False),
         sa.Column(
             "created_at",

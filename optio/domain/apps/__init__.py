@@ -1,0 +1,1 @@
+"""The rules of apps, their data and their tasks."""

@@ -1,0 +1,1 @@
+"""Apps, their data and their tasks."""
