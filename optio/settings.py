@@ -76,6 +76,8 @@ class Settings(BaseSettings):
     """Your own Temporal, as `host:port`."""
     temporal_namespace: str = "default"
     """The Temporal namespace."""
+    temporal_ui_url: BaseUrl | None = None
+    """Where people open Temporal's UI. Each task's page links to its workflow there."""
 
     admin_token: SecretStr | None = None
     """The first owner's token. Unset, one is made and kept in the data folder."""

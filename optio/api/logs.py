@@ -52,6 +52,8 @@ class Paging(Filter):
     offset: int = Field(0, ge=0, le=10**12)
     after: int = Field(0, ge=0, le=10**12)
     """Only entries whose `seq` is higher. Unlike `offset`, it costs nothing however far it goes."""
+    before: int | None = Field(None, ge=0, le=10**12)
+    """Only the last `limit` entries whose `seq` is lower. A very high one gives the log's end."""
 
 
 class Export(Filter):
@@ -69,7 +71,11 @@ async def read(
     """Oldest first."""
     async with core.db.autocommit() as tx:
         run = await runs.get(tx, task_id, caller.workspace_id)
-    pages = streams.log_pages(core.db, paging.entries(run.id), paging.after, paging.offset, paging.limit)
+        entries, after = paging.entries(run.id), paging.after
+        if paging.before is not None:
+            entries = entries.where(Log.seq < paging.before)
+            after = max(after, await logs.before_last(tx, entries, paging.limit))
+    pages = streams.log_pages(core.db, entries, after, paging.offset, paging.limit)
     return StreamingResponse(_as_json(pages, run), media_type="application/json")
 
 

@@ -57,6 +57,12 @@ async def last(tx: Transaction, run_id: UUID) -> Log | None:
     return await tx.first(select(Log).where(Log.run_id == run_id).order_by(Log.seq.desc()).limit(1))
 
 
+async def before_last(tx: Transaction, entries: Select[Log], count: int) -> int:
+    """The number after which only that many of the entries follow."""
+    backwards = entries.with_only_columns(Log.seq).order_by(None).order_by(Log.seq.desc())
+    return await tx.value(backwards.offset(count).limit(1)) or 0
+
+
 async def count(tx: Transaction, entries: Select[Log]) -> int:
     return await tx.value(select(func.count()).select_from(entries.order_by(None).subquery())) or 0
 

@@ -1,9 +1,14 @@
-"""The pages: Jinja2 and plain ES modules, over the same services as the API."""
+"""The pages: Jinja2 and plain ES modules. They read through the services, and act through the JSON API."""
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
+
+from optio.web import apps, assets, costs, definitions, lists, settings, sign_in, task
+from optio.web.errors import show_errors
 
 
 def add_pages(app: FastAPI) -> FastAPI:
-    app.add_route("/", lambda _: RedirectResponse("/docs"), include_in_schema=False)
+    show_errors(app)
+    app.mount(assets.PREFIX, assets.Assets(directory=assets.FOLDER))
+    for module in (sign_in, lists, definitions, task, costs, settings, apps):
+        app.include_router(module.routes)
     return app

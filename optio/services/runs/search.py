@@ -19,6 +19,8 @@ from optio.domain.errors import Invalid
 from optio.domain.runs import Kind, State
 from optio.domain.values import AnyCase, Moment, Record, RepoUrl
 
+PAGE = 50
+
 Amount = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)]
 TaskType = Annotated[
     Literal["repo-task", "repo-blueprint", "standalone", "workflow-run", "run", "all"], AnyCase
@@ -41,7 +43,7 @@ class Filters(Record):
     since: Moment | None = None
     """The same as `createdAfter`."""
     created_before: Moment | None = None
-    limit: int = Field(50, ge=1, le=1000)
+    limit: int = Field(PAGE, ge=1, le=1000)
 
     def on_runs(self) -> Conditions:
         return [
@@ -125,6 +127,15 @@ async def runs_of(tx: Transaction, definition: Definition, paging: Paging) -> li
     return await tx.all(
         own.order_by(Run.created_at.desc(), Run.id.desc()).offset(paging.offset).limit(paging.limit)
     )
+
+
+async def page_of(tx: Transaction, definition: Definition, cursor: str | None) -> tuple[list[Run], bool]:
+    """Its runs, newest first, and whether there are more."""
+    own = select(Run).where(Run.definition_id == definition.id)
+    if cursor:
+        own = own.where(tuple_(Run.created_at, Run.id) < _read_cursor(cursor))
+    found = await tx.all(own.order_by(Run.created_at.desc(), Run.id.desc()).limit(PAGE + 1))
+    return found[:PAGE], len(found) > PAGE
 
 
 def cursor_after(row: Run | Definition) -> str:

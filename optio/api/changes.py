@@ -1,0 +1,46 @@
+"""What a repo task has changed, and what its checks and reviewers say."""
+
+from uuid import UUID
+
+from optio.api.requests import Services, Viewer, router
+from optio.db import runs
+from optio.domain.pulls import CheckState, Verdict
+from optio.domain.values import Record
+from optio.services.pulls import changes
+
+routes = router("/api/tasks/{task_id}", "Tasks")
+
+
+class CheckView(Record):
+    name: str
+    state: CheckState
+    url: str | None
+
+
+class ReviewView(Record):
+    author: str
+    verdict: Verdict
+    body: str
+
+
+class Verdicts(Record):
+    checks: list[CheckView]
+    reviews: list[ReviewView]
+
+
+@routes.get("/diff")
+async def diff(core: Services, caller: Viewer, task_id: UUID) -> changes.Diff:
+    """What it has pushed, against its base. Work that is still only in the sandbox is not in it."""
+    async with core.db.autocommit() as tx:
+        run = await runs.get(tx, task_id, caller.workspace_id)
+    return await changes.diff(core, run)
+
+
+@routes.get("/checks")
+async def checks(core: Services, caller: Viewer, task_id: UUID) -> Verdicts:
+    """Each check and review of its pull request, read from the host now."""
+    async with core.db.autocommit() as tx:
+        run = await runs.get(tx, task_id, caller.workspace_id)
+    if not run.pr_number:
+        return Verdicts(checks=[], reviews=[])
+    return Verdicts.model_validate(await (await core.hosts.of(run)).forge.snapshot(run.pr_number))

@@ -1,0 +1,55 @@
+"""What the lists show at a glance. No query here grows with the number of finished runs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import func, select, true
+
+from optio.db.database import Transaction
+from optio.db.tables import Definition, Run, Trigger
+from optio.domain.access import Caller
+from optio.domain.runs import ENDED, Kind, State
+
+RECENT_RUNS = 12
+
+
+async def unfinished(tx: Transaction, caller: Caller, kind: str) -> dict[State, int]:
+    counts = select(Run.state, func.count()).where(
+        Run.workspace_id == caller.workspace_id, Run.kind == kind, Run.state.in_(set(State) - ENDED)
+    )
+    return {state: count for state, count in await tx.execute(counts.group_by(Run.state))}
+
+
+async def has_runs(tx: Transaction, caller: Caller, kind: Kind) -> bool:
+    own = select(Run.id).where(Run.workspace_id == caller.workspace_id, Run.kind == kind)
+    return await tx.value(own.order_by(Run.created_at).limit(1)) is not None
+
+
+async def recent_runs(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, list[Any]]:
+    """Of each definition, oldest first."""
+    latest = (
+        select(Run.id, Run.definition_id, Run.kind, Run.state, Run.created_at)
+        .where(Run.definition_id == Definition.id)
+        .order_by(Run.created_at.desc(), Run.id.desc())
+        .limit(RECENT_RUNS)
+        .lateral()
+    )
+    each = select(latest).select_from(Definition).join(latest, true())
+    found = defaultdict(list)
+    for run in await tx.execute(each.where(_among(definitions)).order_by(latest.c.created_at)):
+        found[run.definition_id].append(run)
+    return found
+
+
+async def triggers(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, list[Trigger]]:
+    found = defaultdict(list)
+    each = select(Trigger).join(Definition).where(_among(definitions))
+    for trigger in await tx.all(each.order_by(Trigger.created_at)):
+        found[trigger.definition_id].append(trigger)
+    return found
+
+
+def _among(definitions: Sequence[Definition]) -> Any:
+    return Definition.id.in_([definition.id for definition in definitions])

@@ -1,0 +1,100 @@
+"""The Tasks page and its tabs."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import model_validator
+
+from optio.domain.agents import Provider
+from optio.domain.definitions import DefinitionType
+from optio.domain.runs import Kind, State
+from optio.services.automation import definitions
+from optio.services.pulls import repos
+from optio.services.runs import overview, search
+from optio.web.pages import Viewing, Visit, page_router
+
+routes = page_router()
+
+_NEEDY_ON_TOP = 20
+
+
+class Listing(search.Filters):
+    tab: Literal["repo", "standalone", "issues", "pulls", "apps"] = "repo"
+    cursor: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in given.items() if value != ""}
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.model_dump(exclude_defaults=True, exclude={"tab", "cursor", "limit"}))
+
+
+@routes.get("/")
+async def home(_: Request) -> Response:
+    return RedirectResponse("/tasks")
+
+
+@routes.get("/tasks")
+async def tasks_page(visit: Viewing, listing: Annotated[Listing, Query()]) -> Response:
+    match listing.tab:
+        case "repo":
+            return await _runs_tab(visit, listing, Kind.REPO_TASK)
+        case "standalone":
+            return await standalone_tab(visit)
+        case _:
+            return await _tab(visit, "tasks/host.html", listing.tab)
+
+
+@routes.get("/jobs")
+async def standalone_tab(visit: Viewing) -> Response:
+    return await _tab(visit, "tasks/standalone.html", "standalone", **await _definitions(visit, DefinitionType.STANDALONE))
+
+
+@routes.get("/tasks/scheduled")
+async def scheduled_page(visit: Viewing) -> Response:
+    return await visit.page("definitions/scheduled.html", **await _definitions(visit, DefinitionType.BLUEPRINT))
+
+
+async def _definitions(visit: Visit, of_type: DefinitionType) -> dict[str, Any]:
+    async with visit.core.db.autocommit() as tx:
+        found = await definitions.listing(tx, visit.caller, of_type)
+        return {
+            "definitions": sorted(found, key=lambda definition: definition.name.casefold()),
+            "triggers": await overview.triggers(tx, found),
+            "recent": await overview.recent_runs(tx, found),
+        }
+
+
+async def _tab(visit: Visit, template: str, tab: str, **context: Any) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        added = await repos.listing(tx, visit.caller)
+    return await visit.page(template, tab=tab, repos=added, has_apps=False, **context)
+
+
+async def _runs_tab(visit: Visit, listing: Listing, kind: Kind) -> Response:
+    caller = visit.caller
+    needy: list[Any] = []
+    async with visit.core.db.autocommit() as tx:
+        found, has_more = await search.find(tx, caller, kind, listing, cursor=listing.cursor)
+        counts = await overview.unfinished(tx, caller, kind)
+        if State.NEEDS_ATTENTION in counts and not listing.state and not listing.cursor:
+            on_top = listing.model_copy(update={"state": State.NEEDS_ATTENTION, "limit": _NEEDY_ON_TOP})
+            needy, _ = await search.find(tx, caller, kind, on_top)
+        is_new = kind is Kind.REPO_TASK and not found and not listing.is_narrowed and not listing.cursor
+        secrets = {row.name for row in await visit.core.secrets.listing(tx, caller, None)} if is_new else set()
+    shown = {run.id for run in needy}
+    return await _tab(
+        visit,
+        "tasks/welcome.html" if is_new else "tasks/runs.html",
+        listing.tab,
+        listing=listing,
+        needy=needy,
+        runs=[run for run in found if run.id not in shown],
+        counts=counts,
+        older=search.cursor_after(found[-1]) if has_more else None,
+        has_model_key=bool(secrets & {provider.key_name for provider in Provider}),
+    )

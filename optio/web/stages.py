@@ -1,0 +1,39 @@
+"""Where a run is in its pipeline."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from optio.db.tables import Run
+from optio.domain.runs import Kind, State, TaskType
+
+Mark = Literal["done", "current", "stopped", "skipped", "ahead"]
+
+_CHECKS, _REVIEW = 3, 4
+_PLACES = {State.PROVISIONING: 1, State.RUNNING: 2, State.PR_OPENED: _CHECKS}
+_STOPPED = {State.NEEDS_ATTENTION, State.FAILED, State.CANCELLED}
+
+
+class Stage(NamedTuple):
+    name: str
+    mark: Mark
+
+
+def stages(run: Run, history: Sequence[State]) -> list[Stage]:
+    """`history` holds the states that it has been in, oldest first."""
+    opens_a_pull = run.kind is Kind.REPO_TASK and run.task_type is not TaskType.REVIEW
+    names = ["Queued", "Setup", "Agent", "Done"]
+    if opens_a_pull and (run.pr_url or run.state is not State.COMPLETED):
+        names[3:] = ["Checks", "Review", "Merged"]
+    going = next((state for state in reversed([*history, run.state]) if state not in _STOPPED), State.QUEUED)
+    place = len(names) if going is State.COMPLETED else _PLACES.get(going, 0)
+    if going is State.PR_OPENED and run.pr_checks_status == "passing":
+        place = _REVIEW + (run.pr_review_status == "approved")
+    marks: list[Mark] = ["done" if index < place else "ahead" for index in range(len(names))]
+    if place < len(names):
+        marks[place] = "stopped" if run.state in _STOPPED else "current"
+    if "Checks" in names:
+        if place > _CHECKS and run.pr_checks_status != "passing":
+            marks[_CHECKS] = "skipped"
+        if place > _REVIEW and run.pr_review_status != "approved":
+            marks[_REVIEW] = "skipped"
+    return list(map(Stage, names, marks))

@@ -1,0 +1,32 @@
+// The JSON API and its sockets, with the session cookie.
+
+import { $ } from "./dom.js";
+
+export const UNREACHABLE = "Optio does not answer. Check the connection, and try again.";
+
+/** Resolves to the reply, or throws an error whose message is fit to show. */
+export async function call(method, path, body) {
+  const request = { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(path, request).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  const reply = await response.json().catch(() => null);
+  if (!response.ok) throw new Error(reply?.error ?? `Optio answered ${response.status}.`);
+  if (!reply && response.status !== 204) throw new Error(UNREACHABLE);
+  return reply;
+}
+
+export const get = (path, query = {}) => call("GET", `${path}?${new URLSearchParams(query)}`);
+
+/** Keeps a socket open. `path` is asked again for each connection, so that it can say where to go on. */
+export function listen(path, hear, failures = 0) {
+  const socket = new WebSocket(location.origin.replace("http", "ws") + path(), "optio-ws-v1");
+  socket.onopen = () => ($("#offline").hidden = true);
+  socket.onmessage = ({ data }) => {
+    failures = 0;
+    hear(JSON.parse(data));
+  };
+  socket.onclose = ({ code }) => {
+    if (code === 4401 || code === 4404) return location.reload(); // the server's page says why
+    $("#offline").hidden = failures === 0;
+    setTimeout(listen, Math.min(5000, 100 * 2 ** failures), path, hear, failures + 1);
+  };
+}

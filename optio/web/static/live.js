@@ -1,0 +1,92 @@
+// Keeps a page current. The server draws it again, and each `data-live` element that differs is replaced.
+// A `data-load` element is filled from its own address, for what has to wait for a git host.
+
+import { UNREACHABLE, listen } from "./api.js";
+import { $, $$, make } from "./dom.js";
+
+const MIN_GAP_MS = 250;
+const SAFETY_NET_MS = 10_000; // costs, checks and "2m ago" change with no event
+
+const drawn = new Map($$("[data-live]").map((region) => [region.id, region.innerHTML]));
+let running = null;
+let next = null;
+
+async function read(address) {
+  const response = await fetch(address).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  if (response.redirected) location.reload(); // the session has ended
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!response.ok) throw new Error($("#error", page)?.textContent ?? UNREACHABLE);
+  return page;
+}
+
+/** Resolves once the page shows what the server knew at the time of the call, or the try has failed. */
+export function refresh() {
+  if (running) return (next ??= running.then(() => ((next = null), refresh())));
+  const done = redraw().catch(() => {}); // the next event or tick tries again
+  running = done.then(() => new Promise((resolve) => setTimeout(resolve, MIN_GAP_MS))).then(() => (running = null));
+  return done;
+}
+
+async function redraw() {
+  const address = location.href;
+  const page = await read(address);
+  if (address !== location.href) return;
+  if (!$$("[data-live]").every((region) => page.getElementById(region.id))) return location.reload();
+  for (const region of $$("[data-live]")) {
+    const fresh = page.getElementById(region.id);
+    if (drawn.get(region.id) === fresh.innerHTML || $("dialog[open], [data-busy]", region)) continue;
+    drawn.set(region.id, fresh.innerHTML);
+    replace(region, fresh);
+  }
+  for (const part of $$("[data-load]")) {
+    const wanted = page.getElementById(part.id)?.dataset.load;
+    if (wanted && wanted !== part.dataset.load) part.dataset.load = wanted;
+  }
+  loadParts();
+  document.dispatchEvent(new Event("redrawn"));
+}
+
+/** Fields and loaded parts that have an id are kept as they are, and so is the focus. */
+function replace(region, fresh) {
+  const focused = region.contains(document.activeElement) && document.activeElement.id;
+  for (const kept of $$(":is(input, textarea, select, [data-load])[id]", region)) {
+    const twin = fresh.ownerDocument.getElementById(kept.id);
+    if (twin?.dataset.load) kept.dataset.load = twin.dataset.load;
+    twin?.replaceWith(kept);
+  }
+  region.replaceChildren(...fresh.childNodes);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+const loaded = new WeakMap();
+
+export function loadParts({ again = false } = {}) {
+  const shown = $$("[data-load]").filter((part) => !part.closest("[hidden]"));
+  return Promise.all(shown.filter((part) => again || loaded.get(part) !== part.dataset.load).map(load));
+}
+
+async function load(part) {
+  const address = part.dataset.load;
+  loaded.set(part, address);
+  const content = await read(address).then(
+    (page) => [...page.body.childNodes],
+    (error) => {
+      const retry = Object.assign(make("button", "Try again"), { onclick: () => load(part) });
+      return [make("div.notice.failed", make("span", error.message), retry)];
+    },
+  );
+  if (address !== part.dataset.load) return;
+  part.replaceChildren(...content);
+  part.removeAttribute("aria-busy");
+}
+
+export function refreshIfSeen() {
+  if (!document.hidden) refresh();
+}
+
+loadParts();
+if ($("[data-events]")) listen(() => "/ws/events", refreshIfSeen);
+if ($("[data-events], #task")) {
+  setInterval(refreshIfSeen, SAFETY_NET_MS);
+  document.addEventListener("visibilitychange", refreshIfSeen);
+}

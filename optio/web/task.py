@@ -1,0 +1,84 @@
+"""One run's page, and the parts of it that wait for the git host."""
+
+from urllib.parse import quote
+from uuid import UUID
+
+from fastapi import Response
+
+from optio.api import changes, comments, tasks
+from optio.api.views import Task
+from optio.db import runs
+from optio.db.tables import Run
+from optio.domain.errors import NotFound
+from optio.domain.runs import ENDED, RESUMABLE, RETRYABLE, Kind
+from optio.domain.workflows import Attempt
+from optio.services.accounts import members
+from optio.services.automation import definitions
+from optio.services.runs import dependencies, subtasks
+from optio.settings import Settings
+from optio.web.definitions import definition_page
+from optio.web.pages import Viewing, page_router
+from optio.web.stages import stages
+
+routes = page_router()
+
+
+@routes.get("/tasks/{task_id:uuid}")
+async def task_page(visit: Viewing, task_id: UUID) -> Response:
+    core, caller = visit.core, visit.caller
+    detail = await tasks.read(core, caller, task_id)
+    if not isinstance(detail.task, Task):
+        return await definition_page(visit, task_id)
+    moves = (await tasks.timeline(core, caller, task_id)).events
+    notes = (await comments.listing(core, caller, task_id)).comments
+    async with core.db.autocommit() as tx:
+        run = await runs.get(tx, task_id, caller.workspace_id)
+        definition = await definitions.find(tx, run.definition_id)
+        author = (await members.users(tx, {run.created_by})).get(run.created_by)
+        family = {}
+        if run.kind is Kind.REPO_TASK:
+            family = {
+                "Part of": [await runs.get(tx, run.parent_task_id)] if run.parent_task_id else [],
+                "Subtasks": await subtasks.of(tx, run),
+                "Waits for": await dependencies.of(tx, run),
+            }
+    return await visit.page(
+        "task/page.html",
+        run=run,
+        detail=detail,
+        definition=definition,
+        author=author,
+        family=family,
+        stages=stages(run, [move.to_state for move in moves]),
+        timeline=sorted([*moves, *notes], key=lambda item: item.created_at),
+        temporal_url=temporal_url(core.settings, run),
+        has_ended=run.state in ENDED,
+        can_retry=run.state in RETRYABLE,
+        can_resume=run.state in RESUMABLE,
+    )
+
+
+@routes.get("/jobs/{definition_id:uuid}/runs/{run_id:uuid}")
+async def standalone_run_page(visit: Viewing, definition_id: UUID, run_id: UUID) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        if (await runs.get(tx, run_id, visit.caller.workspace_id)).definition_id != definition_id:
+            raise NotFound("The task has no run with that id.")
+    return await task_page(visit, run_id)
+
+
+@routes.get("/tasks/{task_id:uuid}/diff")
+async def diff(visit: Viewing, task_id: UUID) -> Response:
+    return visit.part("task/diff.html", diff=await changes.diff(visit.core, visit.caller, task_id))
+
+
+@routes.get("/tasks/{task_id:uuid}/checks")
+async def checks(visit: Viewing, task_id: UUID) -> Response:
+    return visit.part("task/checks.html", found=await changes.checks(visit.core, visit.caller, task_id))
+
+
+def temporal_url(settings: Settings, run: Run) -> str | None:
+    """None until its attempt has been admitted, because only then has it a workflow."""
+    if not settings.temporal_ui_url or not (run.sandbox_id or run.started_at):
+        return None
+    workflow_id = Attempt(run.id, run.attempt).workflow_id
+    return f"{settings.temporal_ui_url}/namespaces/{quote(settings.temporal_namespace)}/workflows/{workflow_id}"
