@@ -1,16 +1,18 @@
 """The Tasks page and its tabs."""
 
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
-from fastapi import Query, Request, Response
+from fastapi import Query, Response
 from fastapi.responses import RedirectResponse
 from pydantic import model_validator
 
+from optio.api.issues import OfRepo
 from optio.domain.agents import Provider
 from optio.domain.definitions import DefinitionType
 from optio.domain.runs import Kind, State
 from optio.services.automation import definitions
-from optio.services.pulls import repos
+from optio.services.pulls import browsing, by_hand, repos
 from optio.services.runs import overview, search
 from optio.web.pages import Viewing, Visit, page_router
 
@@ -22,6 +24,7 @@ _NEEDY_ON_TOP = 20
 class Listing(search.Filters):
     tab: Literal["repo", "standalone", "issues", "pulls", "apps"] = "repo"
     cursor: str | None = None
+    repo_id: UUID | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -34,7 +37,7 @@ class Listing(search.Filters):
 
 
 @routes.get("/")
-async def home(_: Request) -> Response:
+async def home() -> Response:
     return RedirectResponse("/tasks")
 
 
@@ -46,7 +49,28 @@ async def tasks_page(visit: Viewing, listing: Annotated[Listing, Query()]) -> Re
         case "standalone":
             return await standalone_tab(visit)
         case _:
-            return await _tab(visit, "tasks/host.html", listing.tab)
+            return await _tab(visit, "tasks/host.html", listing.tab, repo_id=listing.repo_id)
+
+
+@routes.get("/tasks/issues")
+async def issues(visit: Viewing, repo_id: OfRepo = None) -> Response:
+    return visit.part("tasks/issues.html", found=await browsing.issues(visit.core, visit.caller, repo_id))
+
+
+@routes.get("/tasks/pulls")
+async def pulls(visit: Viewing, repo_id: OfRepo = None) -> Response:
+    found = await browsing.pulls(visit.core, visit.caller, repo_id)
+    async with visit.core.db.autocommit() as tx:
+        tasks = await overview.tasks_by_open_pull(tx, visit.caller)
+    return visit.part("tasks/pulls.html", found=found, tasks=tasks)
+
+
+@routes.get("/tasks/pulls/status")
+async def pull_status(visit: Viewing, url: str, repo_id: Annotated[UUID, Query(alias="repoId")]) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        method = (await repos.get(tx, visit.caller, repo_id)).settings.merge_method
+    standing = await by_hand.status(visit.core, visit.caller, url)
+    return visit.part("tasks/pull_status.html", pull=standing, url=url, merge_method=method)
 
 
 @routes.get("/jobs")

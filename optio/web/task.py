@@ -14,6 +14,7 @@ from optio.domain.runs import ENDED, RESUMABLE, RETRYABLE, Kind
 from optio.domain.workflows import Attempt
 from optio.services.accounts import members
 from optio.services.automation import definitions
+from optio.services.pulls import repos
 from optio.services.runs import dependencies, subtasks
 from optio.settings import Settings
 from optio.web.definitions import definition_page
@@ -35,6 +36,7 @@ async def task_page(visit: Viewing, task_id: UUID) -> Response:
         run = await runs.get(tx, task_id, caller.workspace_id)
         definition = await definitions.find(tx, run.definition_id)
         author = (await members.users(tx, {run.created_by})).get(run.created_by)
+        merge_method = (await repos.settings_of(tx, run)).merge_method if run.pr_url else None
         family = {}
         if run.kind is Kind.REPO_TASK:
             family = {
@@ -49,6 +51,7 @@ async def task_page(visit: Viewing, task_id: UUID) -> Response:
         definition=definition,
         author=author,
         family=family,
+        merge_method=merge_method,
         stages=stages(run, [move.to_state for move in moves]),
         timeline=sorted([*moves, *notes], key=lambda item: item.created_at),
         temporal_url=temporal_url(core.settings, run),

@@ -1,5 +1,6 @@
 """How the pages say things: the templates' filters."""
 
+import json
 from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -88,6 +89,10 @@ def compact(count: int) -> str:
     return f"{count / size:.1f}".removesuffix(".0") + suffix
 
 
+def pretty(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
 def repo_name(url: str) -> str:
     return "/".join(url.split("/")[-2:])
 
@@ -107,5 +112,5 @@ def definition_path(definition: Definition) -> str:
     return f"/{'jobs' if definition.type is DefinitionType.STANDALONE else 'tasks'}/{definition.id}"
 
 
-_ALL = (label, span, ago, worked, usd, compact, repo_name, web_url, run_path, definition_path, instant, in_words)
+_ALL = (label, span, ago, worked, usd, compact, pretty, repo_name, web_url, run_path, definition_path, instant, in_words)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _ALL}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import func, select, true
+from sqlalchemy import func, select, text, true
 
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Run, Trigger
@@ -16,15 +16,20 @@ RECENT_RUNS = 12
 
 
 async def unfinished(tx: Transaction, caller: Caller, kind: str) -> dict[State, int]:
-    counts = select(Run.state, func.count()).where(
+    counts = select(Run.state, func.count().label("runs")).where(
         Run.workspace_id == caller.workspace_id, Run.kind == kind, Run.state.in_(set(State) - ENDED)
     )
-    return {state: count for state, count in await tx.execute(counts.group_by(Run.state))}
+    return {row.state: row.runs for row in await tx.execute(counts.group_by(Run.state))}
 
 
 async def has_runs(tx: Transaction, caller: Caller, kind: Kind) -> bool:
     own = select(Run.id).where(Run.workspace_id == caller.workspace_id, Run.kind == kind)
     return await tx.value(own.order_by(Run.created_at).limit(1)) is not None
+
+
+async def tasks_by_open_pull(tx: Transaction, caller: Caller) -> dict[str, UUID]:
+    own = select(Run.pr_url, Run.id).where(Run.workspace_id == caller.workspace_id, text("pr_state = 'open'"))
+    return {row.pr_url: row.id for row in await tx.execute(own)}
 
 
 async def recent_runs(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, list[Any]]:

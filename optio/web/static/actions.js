@@ -11,7 +11,7 @@ import { call } from "./api.js";
 import { $, $$, confirmed, on, reveal, toast } from "./dom.js";
 import { loadParts, refresh } from "./live.js";
 
-/** A field named `a.b` goes in the object `a`. `data-as` is `json` or `list`. Empty fields are left out, or null. */
+/** A field named `a.b` goes in the object `a`. `data-as` is `json` or `lines`. Empty fields are left out, or null. */
 export function fieldsOf(form, { emptyAsNull = false } = {}) {
   const body = {};
   for (const field of $$("[name]:enabled", form)) {
@@ -26,7 +26,7 @@ export function fieldsOf(form, { emptyAsNull = false } = {}) {
 
 function valueOf(field) {
   if (field.type === "checkbox") return field.checked;
-  if (field.dataset.as === "list") return field.value.split(/[,\n]/).map((item) => item.trim()).filter(Boolean);
+  if (field.dataset.as === "lines") return field.value.split("\n").map((item) => item.trim()).filter(Boolean);
   if (field.value === "") return null;
   if (field.type === "number") return field.valueAsNumber;
   try {
@@ -45,6 +45,7 @@ export async function attempt(source, work) {
   try {
     await work();
   } catch (error) {
+    if (source.matches("[data-instant]")) source.reset();
     problem ? problem.replaceChildren(error.message) : toast(error.message, true);
   } finally {
     source.removeAttribute("data-busy");
@@ -64,7 +65,7 @@ async function act(source) {
     const given = isForm ? fieldsOf(source, { emptyAsNull: ["PATCH", "PUT"].includes(method) }) : body && JSON.parse(body);
     const send = [...senders].find(([selector]) => source.matches(selector))?.[1];
     const reply = await (send ? send(given, path) : call(method, path, given));
-    if (isForm) source.reset();
+    if (isForm && !then && !source.matches("[data-instant]")) source.reset();
     source.closest("dialog")?.close();
     const warning = reply?.warning ?? reply?.validation?.error;
     if (warning || done) toast(warning ?? done, Boolean(warning));
@@ -73,7 +74,8 @@ async function act(source) {
     if (then || go) location.assign(go ?? then.replace(/\{([\w.]+)\}/g, valueAt));
     else isStale = true;
   });
-  if (isStale) await Promise.all([refresh(), source.closest("[data-load]") && loadParts({ again: true })]);
+  if (isStale && source.closest("[data-load]")) loadParts({ again: true });
+  if (isStale) await refresh();
 }
 
 on("click", "button[data-call]", act);

@@ -59,10 +59,19 @@ function replace(region, fresh) {
 }
 
 const loaded = new WeakMap();
+const inView = new IntersectionObserver((sightings) => {
+  for (const { target, isIntersecting } of sightings) {
+    if (!isIntersecting) continue;
+    inView.unobserve(target);
+    load(target);
+  }
+});
 
+/** Each is loaded once it is in view. */
 export function loadParts({ again = false } = {}) {
-  const shown = $$("[data-load]").filter((part) => !part.closest("[hidden]"));
-  return Promise.all(shown.filter((part) => again || loaded.get(part) !== part.dataset.load).map(load));
+  for (const part of $$("[data-load]")) {
+    if (again || loaded.get(part) !== part.dataset.load) inView.observe(part);
+  }
 }
 
 async function load(part) {
@@ -78,6 +87,7 @@ async function load(part) {
   if (address !== part.dataset.load) return;
   part.replaceChildren(...content);
   part.removeAttribute("aria-busy");
+  loadParts();
 }
 
 export function refreshIfSeen() {
