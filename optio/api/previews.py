@@ -31,7 +31,9 @@ async def prompt(_: Viewer, draft: Draft) -> Preview:
     params = draft.params
     if draft.schedule:
         [tick] = draft.schedule.cron.upcoming(datetime.now(UTC), 1)
-        params = schedule_params(draft.schedule, params, scheduled_at=tick, now=tick, schema=draft.params_schema)
+        params = schedule_params(
+            draft.schedule, params, scheduled_at=tick, now=tick, schema=draft.params_schema
+        )
     schema = draft.params_schema and draft.params_schema | {"required": []}
     rendered = render(draft.prompt, checked_params(params, schema))
     return Preview(rendered=rendered.text, missing=rendered.missing)

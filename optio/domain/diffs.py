@@ -8,7 +8,12 @@ from pydantic import Field
 from optio.domain.values import Record
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-_NOTES = {"new file": "added", "deleted file": "deleted", "Binary files": "binary", "new mode": "mode changed"}
+_NOTES = {
+    "new file": "added",
+    "deleted file": "deleted",
+    "Binary files": "binary",
+    "new mode": "mode changed",
+}
 
 
 class Line(NamedTuple):

@@ -7,7 +7,9 @@ from optio.forges.mirror import GitFailed, Mirror
 
 
 class Comparison(Mirror):
-    async def patch(self, base_branch: str, head: str, pull_number: int | None, max_bytes: int) -> bytes | None:
+    async def patch(
+        self, base_branch: str, head: str, pull_number: int | None, max_bytes: int
+    ) -> bytes | None:
         """At most `max_bytes` of the unified diff. None if the host no longer has the commits."""
         if not await self._has(head):
             await self.refresh()

@@ -75,12 +75,16 @@ async def pull_status(visit: Viewing, url: str, repo_id: Annotated[UUID, Query(a
 
 @routes.get("/jobs")
 async def standalone_tab(visit: Viewing) -> Response:
-    return await _tab(visit, "tasks/standalone.html", "standalone", **await _definitions(visit, DefinitionType.STANDALONE))
+    return await _tab(
+        visit, "tasks/standalone.html", "standalone", **await _definitions(visit, DefinitionType.STANDALONE)
+    )
 
 
 @routes.get("/tasks/scheduled")
 async def scheduled_page(visit: Viewing) -> Response:
-    return await visit.page("definitions/scheduled.html", **await _definitions(visit, DefinitionType.BLUEPRINT))
+    return await visit.page(
+        "definitions/scheduled.html", **await _definitions(visit, DefinitionType.BLUEPRINT)
+    )
 
 
 async def _definitions(visit: Visit, of_type: DefinitionType) -> dict[str, Any]:
@@ -109,7 +113,9 @@ async def _runs_tab(visit: Visit, listing: Listing, kind: Kind) -> Response:
             on_top = listing.model_copy(update={"state": State.NEEDS_ATTENTION, "limit": _NEEDY_ON_TOP})
             needy, _ = await search.find(tx, caller, kind, on_top)
         is_new = kind is Kind.REPO_TASK and not found and not listing.is_narrowed and not listing.cursor
-        secrets = {row.name for row in await visit.core.secrets.listing(tx, caller, None)} if is_new else set()
+        secrets = (
+            {row.name for row in await visit.core.secrets.listing(tx, caller, None)} if is_new else set()
+        )
     shown = {run.id for run in needy}
     return await _tab(
         visit,

@@ -78,8 +78,8 @@ class Visit:
 
     def part(self, template: str, /, **context: Any) -> HTMLResponse:
         role = self.caller.role
-        rights = {"can_act": role.covers(Role.MEMBER), "is_admin": role.covers(Role.ADMIN)}
-        return render(self.request, template, caller=self.caller, **rights, **context)
+        context |= {"can_act": role.covers(Role.MEMBER), "is_admin": role.covers(Role.ADMIN)}
+        return render(self.request, template, caller=self.caller, **context)
 
 
 async def _signed_in(request: Request, core: Services) -> Visit:

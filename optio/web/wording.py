@@ -54,7 +54,8 @@ def label(name: str) -> str:
 
 
 def span(seconds: float, units: int = 2) -> str:
-    parts, left = [], int(max(seconds, 0))
+    parts: list[str] = []
+    left = int(max(seconds, 0))
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:
@@ -85,7 +86,9 @@ def usd(amount: Decimal | None) -> str:
 
 
 def compact(count: int) -> str:
-    size, suffix = next(((size, s) for size, s in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if count >= size), (1, ""))
+    size, suffix = next(
+        ((size, s) for size, s in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if count >= size), (1, "")
+    )
     return f"{count / size:.1f}".removesuffix(".0") + suffix
 
 
@@ -112,5 +115,19 @@ def definition_path(definition: Definition) -> str:
     return f"/{'jobs' if definition.type is DefinitionType.STANDALONE else 'tasks'}/{definition.id}"
 
 
-_ALL = (label, span, ago, worked, usd, compact, pretty, repo_name, web_url, run_path, definition_path, instant, in_words)
+_ALL = (
+    label,
+    span,
+    ago,
+    worked,
+    usd,
+    compact,
+    pretty,
+    repo_name,
+    web_url,
+    run_path,
+    definition_path,
+    instant,
+    in_words,
+)
 FILTERS: dict[str, Callable[..., Any]] = {function.__name__: function for function in _ALL}

@@ -11,7 +11,7 @@ def browser(server):
 
 @pytest.fixture
 def visit(browser):
-    """`visit(client, path)` gives a page. A console error fails the test, unless `visit.expect_error` names it."""
+    """`visit(client, path)` gives a page. A console error fails the test, unless it is expected."""
     visitor = Visitor(browser)
     yield visitor
     visitor.leave()

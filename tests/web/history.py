@@ -2,6 +2,8 @@
 
 import psycopg
 
+from optio.db.tables import Run
+
 TITLES = [
     "Retry failed webhook deliveries with backoff",
     "Fix the flaky checkout test",
@@ -16,17 +18,23 @@ TITLES = [
     "Stop logging customers' addresses",
 ]
 
-_TASKS = """
+_DEFAULTS = {
+    column.name: str(column.default.arg)
+    for column in Run.__table__.columns
+    if column.default and column.default.is_scalar
+}
+_TASKS = f"""
     WITH made AS (
         INSERT INTO runs (
-            id, workspace_id, kind, lane, title, prompt, agent_type, options, priority, max_retries, budget_usd,
-            task_type, subtask_order, blocks_parent, state, attempt, retry_count, mishaps, activity_substate,
-            definition_id, repo_url, pr_url, pr_number, pr_state, error_message, result_summary,
-            cost_usd, input_tokens, output_tokens, created_at, started_at, completed_at
+            {", ".join(_DEFAULTS)},
+            id, workspace_id, kind, lane, title, prompt, agent_type, options, priority, max_retries,
+            budget_usd, state, definition_id, repo_url, pr_url, pr_number, pr_state, error_message,
+            result_summary, cost_usd, input_tokens, output_tokens, created_at, started_at, completed_at
         )
-        SELECT gen_random_uuid(), %(workspace)s, %(kind)s, 'history', title, title || repeat('. Add a test', 20),
-            (ARRAY['claude-code', 'codex', 'claude-code', 'gemini', 'claude-code'])[1 + n %% 5], '{}', 100, 3, 25,
-            'coding', 0, false, CASE WHEN fails THEN 'failed' ELSE 'completed' END, 1, 0, 0, 'active',
+        SELECT {", ".join(map(repr, _DEFAULTS.values()))},
+            gen_random_uuid(), %(workspace)s, %(kind)s, 'history', title, title || repeat('. Test it', 20),
+            (ARRAY['claude-code', 'codex', 'claude-code', 'gemini', 'claude-code'])[1 + n %% 5],
+            '{{}}', 100, 3, 25, CASE WHEN fails THEN 'failed' ELSE 'completed' END,
             CAST(%(definition)s AS uuid), repo, repo || '/pull/' || number, number,
             CASE WHEN repo IS NULL THEN NULL WHEN fails THEN 'closed' ELSE 'merged' END,
             CASE WHEN fails AND repo IS NULL THEN 'The agent reached its limit of turns.'
@@ -34,11 +42,14 @@ _TASKS = """
             CASE WHEN NOT fails THEN 'Nothing needs a person.' END,
             round(CAST(0.1 + 4 * random() ^ 3 AS numeric), 4), 480000, 9000,
             made_at, made_at, made_at + (60 + n %% 7 * 47) * interval '1 second'
-        FROM generate_series(1, %(count)s) AS n, LATERAL (
-            SELECT (CAST(%(titles)s AS text[]))[1 + n %% cardinality(CAST(%(titles)s AS text[]))] AS title,
-                (CAST(%(repos)s AS text[]))[1 + n * 7 / 3 %% greatest(1, cardinality(CAST(%(repos)s AS text[])))] AS repo,
-                n %% 9 = 4 AS fails, now() - interval '1 day' * %(days)s * (n - random()) / %(count)s AS made_at
-        ) AS each, LATERAL (SELECT CASE WHEN repo IS NOT NULL THEN %(count)s + 10 - n END AS number) AS pull
+        FROM (SELECT CAST(%(titles)s AS text[]) AS titles, CAST(%(repos)s AS text[]) AS repos) AS given,
+            generate_series(1, %(count)s) AS n,
+            LATERAL (
+                SELECT titles[1 + n %% cardinality(titles)] AS title, n %% 9 = 4 AS fails,
+                    repos[1 + n * 7 / 4 %% greatest(1, cardinality(repos))] AS repo,
+                    CASE WHEN cardinality(repos) > 0 THEN %(count)s + 10 - n END AS number,
+                    now() - interval '1 day' * %(days)s * (n - random()) / %(count)s AS made_at
+            ) AS each
         RETURNING *
     )
     INSERT INTO spend (

@@ -48,7 +48,12 @@ class Costs(Record):
 async def of_last(tx: Transaction, caller: Caller, days: int) -> Costs:
     first = datetime.now(UTC).date() - timedelta(days - 1)
     since = datetime.combine(first, time(), UTC)
-    facets = (cast(Spend.created_at, Date).label("day"), Spend.repo_url, Spend.agent_type, Spend.definition_id)
+    facets = (
+        cast(Spend.created_at, Date).label("day"),
+        Spend.repo_url,
+        Spend.agent_type,
+        Spend.definition_id,
+    )
     sums = select(
         *facets,
         func.coalesce(func.sum(Spend.cost_usd), 0).label("cost_usd"),
@@ -75,15 +80,18 @@ async def of_last(tx: Transaction, caller: Caller, days: int) -> Costs:
 
 
 async def _pulls_ended(tx: Transaction, caller: Caller, since: datetime) -> tuple[int, int]:
-    counts = (func.count().filter(Run.pr_state == state) for state in (PullState.MERGED, PullState.CLOSED))
+    counts = (
+        func.count().filter(Run.pr_state == state).label(state)
+        for state in (PullState.MERGED, PullState.CLOSED)
+    )
     ended = select(*counts).where(
         Run.workspace_id == caller.workspace_id,
         Run.kind == Kind.REPO_TASK,
         Run.state.in_([State.COMPLETED, State.FAILED, State.CANCELLED]),
         Run.created_at >= since,
     )
-    merged, closed = (await tx.execute(ended)).one()
-    return merged, closed
+    found = (await tx.execute(ended)).one()
+    return found.merged, found.closed
 
 
 def _totals(rows: Sequence[Any], facet: str) -> dict[Any, Decimal]:

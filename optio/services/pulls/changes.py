@@ -43,7 +43,9 @@ async def _pushed_since(core: Core, run: Run) -> str | None:
     later = select(Event.seq).where(
         Event.run_id == run.id, Event.trigger == FORCE_REDO, Event.created_at > Turn.created_at
     )
-    pushed = select(Turn.pushed_sha).where(Turn.run_id == run.id, Turn.pushed_sha.is_not(None), ~later.exists())
+    pushed = select(Turn.pushed_sha).where(
+        Turn.run_id == run.id, Turn.pushed_sha.is_not(None), ~later.exists()
+    )
     if run.pr_memory:
         pushed = pushed.where(Turn.created_at > run.pr_memory.head_since)
     async with core.db.autocommit() as tx:
