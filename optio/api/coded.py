@@ -1,7 +1,6 @@
 """The conventions of the routes that Kyoube's clients use: errors with a code, and `companyId`."""
 
 import logging
-import traceback
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 from uuid import UUID
@@ -14,7 +13,7 @@ from fastapi.security import HTTPBearer
 from optio.api.errors import counted
 from optio.api.requests import StrictRoute, core_of, identify
 from optio.domain.access import Caller, Role
-from optio.domain.apps.errors import INTERNAL, Failure, failure_of, invalid
+from optio.domain.apps.errors import INTERNAL, Failure, failure_of, invalid, where_raised
 from optio.domain.errors import Forbidden, Invalid
 from optio.domain.rights import Rights
 from optio.services.accounts import groups
@@ -30,8 +29,7 @@ def failure(request: Request, error: Exception) -> Failure:
     if isinstance(error, RequestValidationError):
         return invalid(error.errors())
     if (found := failure_of(counted(request, error))) is INTERNAL:
-        # Without its message, which may quote a row.
-        log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        log.error("%s", where_raised(error))
     return found
 
 

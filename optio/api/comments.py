@@ -20,6 +20,8 @@ class Text(Record):
 
 class Comment(Authored):
     content: str
+    agent_id: UUID | None
+    """Set in place of `userId` when an app task's agent wrote it."""
     updated_at: Instant
 
 

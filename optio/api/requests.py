@@ -1,8 +1,10 @@
 """What every route does with a request before it looks at it: limits, JSON, the caller, repeats."""
 
 import hashlib
+import re
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -19,11 +21,16 @@ from optio.domain.access import Caller, Role
 from optio.domain.errors import Forbidden, Invalid, TooLarge, Unauthenticated
 from optio.domain.values import Record, storable
 from optio.services.accounts import keys
+from optio.services.apps import links
 from optio.services.core import Core
 from optio.services.runs import repeats
 
 MAX_BODY_BYTES = 4 << 20
 SESSION_COOKIE = "optio_session"
+_ABOUT_ONE_RUN = re.compile(
+    r"/api/tasks/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+    r"(/(logs|logs/export|events|comments|comments/[^/]+|cancel|retry|resume|messages?))?"
+)
 
 
 class StrictRequest(Request):
@@ -115,6 +122,13 @@ def _refuse_other_sites(connection: HTTPConnection, core: Core) -> None:
         raise Forbidden("Requests from other sites are refused. List yours in OPTIO_ALLOWED_ORIGINS.")
 
 
+async def _is_about_an_app_task(connection: HTTPConnection) -> bool:
+    if found := _ABOUT_ONE_RUN.fullmatch(connection.scope["path"]):
+        async with (await core_of(connection)).db.autocommit() as tx:
+            return await links.find(tx, UUID(found[1])) is not None
+    return False
+
+
 class _Needs(HTTPBearer):
     """As an `HTTPBearer`, so that the API's description shows the token."""
 
@@ -123,7 +137,9 @@ class _Needs(HTTPBearer):
         self.role = role
 
     async def __call__(self, request: HTTPConnection) -> Any:
-        caller = await identify(request)
+        caller = await identify(request, anyone=True)
+        if caller.apps_only and await _is_about_an_app_task(request):
+            caller = replace(caller, apps_only=False)
         caller.require(self.role)
         return caller
 

@@ -26,6 +26,7 @@ _FITTING = text("""
         FROM lanes
         LEFT JOIN repos USING (lane)
         LEFT JOIN definitions USING (lane)
+        LEFT JOIN agents USING (lane)
         CROSS JOIN LATERAL (
             SELECT id, kind, priority, queued_at FROM runs
             WHERE state = 'queued' AND lane = lanes.lane AND held_by IS NULL
@@ -34,7 +35,7 @@ _FITTING = text("""
             ORDER BY priority, queued_at
             LIMIT greatest(
                 0,
-                coalesce(repos.slots, definitions.slots, :default_slots)
+                coalesce(repos.slots, definitions.slots, agents.max_concurrent, :default_slots)
                 - (SELECT count(*) FROM live WHERE lane = lanes.lane)
             )
         ) AS head

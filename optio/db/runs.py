@@ -10,7 +10,7 @@ from optio.db.database import Transaction
 from optio.db.tables import Log, Run, SavedWork, Turn
 from optio.domain.errors import Conflict, NotFound, WrongState
 from optio.domain.pulls import PullState
-from optio.domain.runs import ENDED, WATCHED, WORKING, Move, State
+from optio.domain.runs import ENDED, WATCHED, WORKING, Kind, Move, State
 from optio.domain.text import cut, plain
 
 MAX_MESSAGE = 4000
@@ -61,7 +61,8 @@ async def transition(
     if move.to is State.COMPLETED:
         await tx.execute(delete(SavedWork).where(SavedWork.run_id == run.id))
     ends_a_watch = run.pr_state is PullState.OPEN and move.to not in (*WATCHED, *WORKING, State.COMPLETED)
-    if move.to is State.PROVISIONING or ends_a_watch:
+    ends_a_wait = run.kind is Kind.APP_TASK and (move.to in ENDED or moved.attempt != run.attempt)
+    if move.to is State.PROVISIONING or ends_a_watch or ends_a_wait:
         await outbox.add(tx, run.id, run.attempt)
     if run.blocks_parent and run.parent_task_id and move.to not in WORKING:
         await outbox.add_if_watching(tx, run.parent_task_id)

@@ -53,6 +53,8 @@ class Recipe(Record):
     purpose: Purpose = Purpose.WORK
     command: str | None = None
     model: str | None = None
+    instructions: str | None = None
+    """A named agent's standing instructions."""
     max_turns: int | None = None
     effort: str | None = None
     thinking: bool = True

@@ -7,6 +7,7 @@ from enum import StrEnum
 class Kind(StrEnum):
     REPO_TASK = "repo-task"
     STANDALONE_RUN = "workflow-run"
+    APP_TASK = "app-task"
 
 
 class TaskType(StrEnum):
@@ -45,6 +46,10 @@ class Attention(StrEnum):
     UNCHECKED = "checks_missing"
     MERGE_HELD = "merge_held"
     PULL_UNREADABLE = "pr_unreadable"
+    IN_REVIEW = "in_review"
+    ASKED = "agent_blocked"
+    AGENT_FAILED = "agent_failed"
+    AGENT_UNAVAILABLE = "agent_unavailable"
 
 
 ABOUT_THE_PULL = {
@@ -81,6 +86,10 @@ MOVES: dict[State, set[State]] = {
 FORCE_REDO = "force_redo"
 """The one trigger that may queue a run from any state."""
 
+MARKED_DONE = "marked_done"
+_MARKS = (MARKED_DONE, Attention.IN_REVIEW, Attention.ASKED, Attention.AGENT_UNAVAILABLE)
+"""These may move an app task that has yet to run."""
+
 
 @dataclass(frozen=True)
 class Move:
@@ -90,7 +99,8 @@ class Move:
 
     def allowed_from(self, state: State) -> bool:
         may_wait = self.to is State.WAITING_ON_DEPS and State.QUEUED in MOVES[state]
-        return self.to in MOVES[state] or may_wait or self.trigger == FORCE_REDO
+        is_mark = self.trigger in _MARKS and state in (State.QUEUED, State.PROVISIONING)
+        return self.to in MOVES[state] or may_wait or is_mark or self.trigger == FORCE_REDO
 
 
 def ask_a_person(reason: Attention, message: str) -> Move:

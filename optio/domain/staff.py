@@ -7,11 +7,13 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from optio.domain.access import Level
-from optio.domain.agents import AgentChoice, AgentName, require_command
+from optio.domain.agents import AgentChoice, AgentName, Recipe, require_command, with_agent_settings
 from optio.domain.equipment import Equipment
 from optio.domain.errors import Invalid
+from optio.domain.mcp import HttpServer
 from optio.domain.values import AnyCase, MaxTurns, ModelName, Money, Name, Record
 
+OVER_BUDGET = "The agent is over its budget."
 TOOLS_SERVER = "kyoube"
 """The name under which an app task's agent finds the Data and task tools."""
 
@@ -54,9 +56,17 @@ class Workings(Equipment):
             raise Invalid(f"The MCP server name {TOOLS_SERVER} is taken by the Data tools. Choose another.")
         return self
 
+    @property
+    def recipe(self) -> Recipe:
+        shared = Recipe.model_fields.keys() & type(self).model_fields.keys()
+        recipe = Recipe(**{name: getattr(self, name) for name in shared}, build=self.build)
+        # The gateway answers for this server itself, so the address is never used.
+        recipe.mcp_servers = self.mcp_servers | {TOOLS_SERVER: HttpServer(url="http://gateway.invalid")}
+        return with_agent_settings(recipe, self)
+
 
 def why_not_woken(status: AgentStatus | None, budget_usd: Decimal | None, spent_usd: Decimal) -> str | None:
     """With no status, the agent has been deleted."""
     if status is not AgentStatus.ACTIVE:
         return "The agent is paused or not available right now."
-    return "The agent is over its budget." if budget_usd is not None and spent_usd >= budget_usd else None
+    return OVER_BUDGET if budget_usd is not None and spent_usd >= budget_usd else None

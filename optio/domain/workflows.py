@@ -7,7 +7,7 @@ from uuid import UUID
 
 from optio.domain.runs import Kind
 
-WORKFLOW_OF = {Kind.REPO_TASK: "RepoTask", Kind.STANDALONE_RUN: "StandaloneRun"}
+WORKFLOW_OF = {Kind.REPO_TASK: "RepoTask", Kind.STANDALONE_RUN: "StandaloneRun", Kind.APP_TASK: "AppTask"}
 HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 """How long a dead worker goes unnoticed."""
 LOOK_AGAIN = "look_again"
@@ -38,7 +38,9 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Stage:
-    """What an attempt has left to do. With neither a turn nor a pull request, nothing."""
+    """What an attempt has left to do. With none of these, nothing."""
 
     turn_id: UUID | None = None
     has_open_pull: bool = False
+    may_continue: bool = False
+    """An app task that is not finished, so that a person may give it another turn."""

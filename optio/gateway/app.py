@@ -28,7 +28,7 @@ def create_gateway(engine: Engine) -> web.Application:
     lfs = LfsRoutes(git, engine.core.vault)
     upstream = Upstream()
     models = ModelRoutes(engine.passes, upstream, engine.core.settings)
-    mcp = McpRoutes(engine.passes, upstream)
+    mcp = McpRoutes(engine.passes, upstream, engine.core.db)
     routes: list[tuple[str, str, Route]] = [
         ("GET", "/git/{repo:.+}/info/refs", git.advertise),
         ("POST", "/git/{repo:.+}/git-upload-pack", git.upload_pack),

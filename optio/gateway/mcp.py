@@ -1,10 +1,16 @@
 """HTTP MCP servers: adds the headers that hold their credentials, and streams the call through."""
 
+import asyncio
+from importlib import import_module
+
 import orjson
 from aiohttp import web
 
+from optio.db.database import Database
 from optio.domain.errors import Curable, Incurable, NotFound
 from optio.domain.mcp import HttpServer, filled, not_connected, secrets_of
+from optio.domain.runs import Kind
+from optio.domain.staff import TOOLS_SERVER
 from optio.domain.turns import incurable
 from optio.gateway.upstream import Upstream, only, relay
 from optio.services.execution.passes import Pass, Passes
@@ -19,11 +25,13 @@ _STDIO_FAILURES = {
 
 
 class McpRoutes:
-    def __init__(self, passes: Passes, upstream: Upstream) -> None:
-        self._passes, self._upstream = passes, upstream
+    def __init__(self, passes: Passes, upstream: Upstream, db: Database) -> None:
+        self._passes, self._upstream, self._db = passes, upstream, db
 
     async def forward(self, request: web.Request, holder: Pass) -> web.StreamResponse:
         name, body = request.match_info["name"], await request.read()
+        if name == TOOLS_SERVER and holder.run.kind is Kind.APP_TASK:
+            return await self._serve_app_tools(request, holder)
         if not isinstance(server := holder.turn.recipe.mcp_servers.get(name), HttpServer):
             raise NotFound(f"This task has no HTTP MCP server named {name}.")
         method = _method(body)
@@ -40,6 +48,16 @@ class McpRoutes:
             if is_refused or (method == "initialize" and answer.status >= 300):
                 await self._passes.stop(holder, incurable(not_connected(name, f"HTTP {answer.status}")))
             return await relay(request, answer, _SENT_BACK)
+
+    async def _serve_app_tools(self, request: web.Request, holder: Pass) -> web.StreamResponse:
+        if request.method != "POST":
+            return web.Response(status=405, headers={"Allow": "POST"})  # it sends nothing unasked
+        # The `mcp` package takes most of a second to load, which no start of Optio should wait for.
+        app_tools = await asyncio.to_thread(import_module, "optio.gateway.app_tools")
+        answer: web.Response = await app_tools.serve(
+            request, self._db, holder, await self._passes.redactor(holder)
+        )
+        return answer
 
     async def note_failure(self, request: web.Request, holder: Pass) -> web.StreamResponse:
         """Of a stdio server, as `agent_types/stdio_server.py` reports it."""

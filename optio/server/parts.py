@@ -32,11 +32,12 @@ from optio.services.engine import Engine
 from optio.settings import Settings
 from optio.temporal.client import Temporal
 from optio.web import add_pages
+from optio.workflows.app_task import AppTask
 from optio.workflows.fire_schedule import FireSchedule
 from optio.workflows.repo_task import RepoTask
 from optio.workflows.standalone_run import StandaloneRun
 
-WORKFLOWS = [RepoTask, StandaloneRun, FireSchedule]
+WORKFLOWS = [RepoTask, StandaloneRun, AppTask, FireSchedule]
 
 
 @asynccontextmanager

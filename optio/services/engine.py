@@ -8,6 +8,7 @@ from optio.db import feed, outbox
 from optio.db.database import Unavailable
 from optio.domain.errors import OptioError
 from optio.sandboxes.base import Sandboxes
+from optio.services.apps import turns as app_turns
 from optio.services.automation import issue_chores, webhooks
 from optio.services.automation.firing import Ticks
 from optio.services.automation.schedules import Alarms
@@ -65,6 +66,7 @@ class Engine:
             self._repeat(self.alarms.reconcile, resync_s),
             self._repeat(self.ticks.fire_overdue, sweep_s),
             self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
+            self._repeat(self._block_stranded, min(sweep_s, 30)),
             self._repeat(self._forget_old_answers, 3600),
             *(self._repeat(chore, gap_s, *hints) for chore, gap_s, hints in issue_chores.chores(self.core)),
         )
@@ -87,6 +89,9 @@ class Engine:
 
     async def _advance_dependents(self) -> float | None:
         return await dependencies.advance(self.core.db)
+
+    async def _block_stranded(self) -> None:
+        await app_turns.block_stranded(self.core.db)
 
     async def _forget_old_answers(self) -> None:
         async with self.core.db.autocommit() as tx:

@@ -1,5 +1,10 @@
 """A company with a table of tickets, and the app that answers them."""
 
+import json
+import shlex
+import textwrap
+from contextlib import contextmanager
+
 from tests.support.server import Client
 
 SOURCE = "<html><body>Desk</body></html>"
@@ -74,3 +79,51 @@ class Company:
 
     def ticket(self, row=None):
         return self.owner.get(f"/api/tables/tickets/rows/{row or self.row}")
+
+    def start(self, person=None, template="draft_reply", slug="desk", **options):
+        """Returns the task."""
+        return (person or self.owner).post(f"/api/apps/{slug}/tasks", self.asking(template), 200, **options)
+
+    def asking(self, template="draft_reply"):
+        about = {"rowId": self.row, "inputs": {"tone": "formal"}} if template == "draft_reply" else {}
+        return {"template": template} | about
+
+    def read(self, task):
+        return self.owner.get(f"/api/apps/desk/tasks/{task['id']}")
+
+    def once(self, task, status):
+        """The task, as soon as it has the status."""
+        with watching(self.owner, task["id"]) as events:
+            for seen in events:
+                if seen["status"] == status:
+                    return seen
+                if seen["status"] == "blocked":
+                    break
+        raise AssertionError((self.owner.task(task["id"])["errorMessage"], self.owner.logs(task["id"])))
+
+
+@contextmanager
+def watching(client, *ids):
+    with client.http.stream("GET", "/api/apps/desk/watch", params={"id": ids}, timeout=15) as reply:
+        assert reply.status_code == 200
+        yield (json.loads(line[5:]) for line in reply.iter_lines() if line.startswith("data:"))
+
+
+def script(body):
+    """A `command` agent in Python, with `prompt`, and `tool(name, **arguments)`, which prints its answer."""
+    return "python3 -c " + shlex.quote(_PRELUDE + textwrap.dedent(body))
+
+
+_PRELUDE = """
+import json, os, sys, time, urllib.request
+prompt = sys.stdin.read()
+def tool(tool_name, **arguments):
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
+            "params": {"name": tool_name, "arguments": arguments}}
+    headers = {"Authorization": "Bearer " + os.environ["OPTIO_MCP_TOKEN"], "Content-Type": "application/json",
+               "Accept": "application/json, text/event-stream"}
+    request = urllib.request.Request(os.environ["OPTIO_MCP_URL"], json.dumps(call).encode(), headers)
+    said = json.load(urllib.request.urlopen(request))["result"]["content"][0]["text"]
+    print(said[:300], flush=True)
+    return said
+"""

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from optio.api.apps import catalog, data, people, staff
+from optio.api.apps import catalog, data, people, staff, tasks, watch
 
 routes = APIRouter()
-for module in (catalog, data, people, staff):
+for module in (catalog, data, people, staff, tasks, watch):
     routes.include_router(module.routes)

@@ -15,6 +15,7 @@ from optio.domain.access import Level
 from optio.domain.staff import Terms, Workings
 from optio.domain.values import AnyCase, Instant, Money, Record
 from optio.services.accounts import agents, keys
+from optio.services.apps import turns
 
 routes = router("/api", "Agents")
 
@@ -73,6 +74,7 @@ async def change_agent(
     """An agent that can no longer run is stopped, and its unfinished tasks are blocked."""
     async with core.db.transaction() as tx:
         agent = await agents.change(tx, caller, agent_id, patch)
+    await turns.block_stranded(core.db)
     return OneAgent(agent=_view(agent))
 
 
@@ -81,6 +83,7 @@ async def remove_agent(core: Services, caller: Manager, agent_id: UUID) -> Ok:
     """Its tasks stay readable."""
     async with core.db.transaction() as tx:
         await agents.remove(tx, caller, agent_id)
+    await turns.block_stranded(core.db)
     return Ok()
 
 

@@ -38,7 +38,7 @@ class Run(Table):
     workspace_id: Mapped[WorkspaceId]
     kind: Mapped[Kind]
     lane: Mapped[str]
-    """Runs in one lane share a limit and sandboxes. Each repo is a lane, and each standalone task."""
+    """Runs in one lane share a limit and sandboxes. Each repo, standalone task and named agent is a lane."""
     title: Mapped[str]
     prompt: Mapped[str]
     agent_type: Mapped[AgentName]

@@ -1,5 +1,6 @@
 """Failures as apps and agents are told them: a code, and a message that begins with it."""
 
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,3 +45,8 @@ def failure_of(error: Exception) -> Failure:
 
 def invalid(problems: Sequence[Mapping[str, Any]]) -> Failure:
     return Failure(400, "invalid", "; ".join(explain(problem)[:4500] for problem in problems[:20]))
+
+
+def where_raised(error: Exception) -> str:
+    """For the log. It leaves out the error's message, which may quote a row."""
+    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

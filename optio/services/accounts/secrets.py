@@ -13,7 +13,7 @@ from optio.db.database import Lock, Transaction
 from optio.db.tables import Run, Secret
 from optio.domain.access import Caller
 from optio.domain.errors import Incurable
-from optio.domain.runs import State
+from optio.domain.runs import Kind, State
 from optio.domain.secrets import GLOBAL, USER
 from optio.services.accounts.vault import Vault
 
@@ -34,7 +34,8 @@ class Reach:
 
     @classmethod
     def of(cls, run: Run) -> "Reach":
-        return cls(run.workspace_id, run.created_by, run.repo_url)
+        """An app task borrows nothing from the person who started it."""
+        return cls(run.workspace_id, None if run.kind is Kind.APP_TASK else run.created_by, run.repo_url)
 
 
 async def resolve(tx: Transaction, reach: Reach, names: Collection[str]) -> dict[str, Secret]:

@@ -13,13 +13,15 @@ from optio.db import feed, runs, turns
 from optio.db.database import Database, Transaction
 from optio.db.tables import Run, Sandbox, Spend, Turn
 from optio.domain.agents import AgentName
+from optio.domain.apps.status import for_app_task
 from optio.domain.definitions import Standalone
 from optio.domain.errors import Incurable
-from optio.domain.runs import WORKING, Attention, Kind, Move, State
+from optio.domain.runs import ENDED, WORKING, Attention, Kind, Move, State
 from optio.domain.text import cut
 from optio.domain.turns import STOPPED, Circumstances, Ending, Outcome, settle
 from optio.sandboxes.base import RunnerUnreachable, TurnStopped
 from optio.services.accounts import secrets
+from optio.services.apps import turns as app_turns
 from optio.services.automation import definitions
 from optio.services.execution import saved_work
 from optio.services.execution.desk import Desks
@@ -70,13 +72,16 @@ class Closing:
         async with self._db.autocommit() as tx:
             move, has_mail = await _move(tx, turn, run), await _has_mail(tx, turn, run)
         is_worth_saving = move.to not in (State.QUEUED, State.COMPLETED) or has_mail
+        if is_app_task := run.kind is Kind.APP_TASK:
+            is_worth_saving = is_worth_saving and run.state not in ENDED
         unsaved = await self._clear_desk(turn, run, save=is_worth_saving and turn.started_at is not None)
         async with self._db.transaction() as tx:
             run = await runs.get(tx, run.id, lock=True)
             if ended := await turns.amend(tx, turn.id, ended_at=func.now(), sealed_secrets=None):
-                await tx.execute(
-                    update(Sandbox).where(Sandbox.id == turn.sandbox_id).values(used_at=func.now())
-                )
+                sandbox = update(Sandbox).where(Sandbox.id == turn.sandbox_id)
+                await tx.execute(sandbox.values(used_at=func.now(), retired=Sandbox.retired | is_app_task))
+                if is_app_task:
+                    tx.hint(feed.SANDBOXES)
                 tx.hint(feed.QUEUE, feed.about("stop", turn.id))
                 if name := _outcome(ended).rejected_secret:
                     await secrets.mark_rejected(tx, secrets.Reach.of(run), name, turn.created_at)
@@ -105,7 +110,9 @@ class Closing:
     async def _move_on(self, tx: Transaction, turn: Turn, run: Run, unsaved: str | None) -> None:
         outcome, move = _outcome(turn), await _move(tx, turn, run)
         changes: dict[str, Any] = {"worktree_state": _worktree_state(move)} if turn.started_at else {}
-        if run.state not in WORKING:
+        if run.kind is Kind.APP_TASK and run.state not in ENDED and outcome.ending is Ending.SUCCEEDED:
+            await app_turns.keep_answer(tx, run, turn)
+        if run.state not in WORKING and not _failed_after_asking_for_review(run, outcome, move):
             await runs.amend(tx, run, **changes)
             return
         if move.to is State.QUEUED:
@@ -140,7 +147,13 @@ async def _move(tx: Transaction, turn: Turn, run: Run) -> Move:
         has_pull=run.pr_number is not None,
         may_repeat=outcome.ending not in (Ending.CURABLE, Ending.LOST) or await _may_repeat(tx, turn, run),
     )
-    return settle(outcome, circumstances)
+    move = settle(outcome, circumstances)
+    return for_app_task(move) if run.kind is Kind.APP_TASK else move
+
+
+def _failed_after_asking_for_review(run: Run, outcome: Outcome, move: Move) -> bool:
+    has_failed = move.to is State.NEEDS_ATTENTION and outcome.ending not in (Ending.SUCCEEDED, Ending.STOPPED)
+    return has_failed and run.attention_reason == Attention.IN_REVIEW
 
 
 async def _has_mail(tx: Transaction, turn: Turn, run: Run) -> bool:

@@ -15,7 +15,9 @@ from optio.db.database import Database, Transaction, Unavailable
 from optio.db.tables import Run, Sandbox, Turn
 from optio.db.tables.turns import OpenCall
 from optio.domain.errors import Forbidden, Unauthenticated
+from optio.domain.runs import Kind
 from optio.domain.sandboxes import SandboxSpec
+from optio.domain.text import Redactor
 from optio.domain.turns import Outcome
 from optio.domain.usage import Usage
 from optio.services.accounts.secrets import Reach, Secrets, missing
@@ -49,7 +51,8 @@ class Pass:
         """Spares most calls a second query."""
         is_at_limit = (self.run.cost_usd or 0) >= (self.run.budget_usd or 0)
         is_unsure = ledger.has_unknown_price(self.run) or self.run.assessment is not None
-        return is_at_limit or is_unsure or self.spent_budget is not None
+        has_named_agent = self.run.kind is Kind.APP_TASK
+        return is_at_limit or is_unsure or has_named_agent or self.spent_budget is not None
 
 
 class Passes:
@@ -86,6 +89,10 @@ class Passes:
         for name in others - set(known):
             raise missing(name)
         return {name: known[name] for name in names}
+
+    async def redactor(self, holder: Pass) -> Redactor:
+        granted = await self.secrets(holder, holder.turn.recipe.secrets)
+        return Redactor([self._vault.turn_token(holder.turn.id), *granted.values()])
 
     async def require_budget(self, holder: Pass) -> None:
         if holder.may_be_overspent and (why := await self._ask(lambda tx: ledger.overspent(tx, holder.run))):

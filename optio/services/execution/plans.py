@@ -13,7 +13,8 @@ from optio.domain.repos import RepoSettings, repo_recipe
 from optio.domain.runs import Kind
 from optio.domain.sandboxes import SandboxSpec
 from optio.domain.secrets import CLAUDE_TOKEN, COPILOT_TOKEN
-from optio.services.accounts import secrets
+from optio.services.accounts import agents, secrets
+from optio.services.apps import turns as app_turns
 from optio.services.automation import definitions
 from optio.services.pulls import repos
 
@@ -32,7 +33,12 @@ def of_standalone(task: Standalone) -> Plan:
 
 
 async def of_run(tx: Transaction, run: Run) -> Plan | None:
-    """From the settings as they are now. None if the run's standalone task is paused or gone."""
+    """From the settings as they are now. None if the run's standalone task or agent cannot run."""
+    if run.kind is Kind.APP_TASK:
+        agent = await app_turns.agent_of(tx, run)
+        if not agent or agents.refusal(agent):
+            return None
+        return Plan(agent.workings.recipe, agent.workings.sandbox, 1, agent.max_concurrent)
     definition = await definitions.find(tx, run.definition_id)
     settings = definition.settings if definition else None
     if run.kind is Kind.STANDALONE_RUN:

@@ -18,8 +18,9 @@ from optio.domain.building import Build
 from optio.domain.errors import Curable, Incurable
 from optio.domain.mcp import secrets_named
 from optio.domain.prompts import turn_prompt
-from optio.domain.runs import Move, State
+from optio.domain.runs import Kind, Move, State
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
+from optio.domain.staff import TOOLS_SERVER
 from optio.domain.turns import STOPPED, SUCCEEDED, Ending, Outcome, curable, incurable
 from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
 from optio.services.accounts.secrets import Reach, Secrets, missing
@@ -52,6 +53,12 @@ def _standalone_setting(desk: Desk) -> Setting:
     return Setting(
         desk.run.prompt, {"OPTIO_PARAMS_FILE": params_file}, {params_file: json.dumps(desk.run.params or {})}
     )
+
+
+def _app_setting(desk: Desk) -> Setting:
+    task = "\n\n".join(filter(None, [desk.turn.recipe.instructions, desk.run.prompt]))
+    tools = {"OPTIO_MCP_URL": f"{desk.runner.gateway_url}/mcp/{TOOLS_SERVER}", "OPTIO_MCP_TOKEN": desk.token}
+    return Setting(task, tools)
 
 
 class Turns:
@@ -178,7 +185,8 @@ class Turns:
         launch = agent.launch(
             Briefing(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation, held)
         )
-        setting = await self._worktrees.setting(desk) if desk.run.repo_url else _standalone_setting(desk)
+        without_repo = _app_setting if desk.run.kind is Kind.APP_TASK else _standalone_setting
+        setting = await self._worktrees.setting(desk) if desk.run.repo_url else without_repo(desk)
         return Job(
             argv=launch.argv,
             cwd=desk.folder,

@@ -8,9 +8,10 @@ from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import runs
 from optio.db.database import Database, Transaction
-from optio.db.tables import Run, Spend, Turn
+from optio.db.tables import Agent, Run, Spend, Turn
 from optio.domain.agents import Report
-from optio.domain.runs import Attention, TaskType
+from optio.domain.runs import Attention, Kind, TaskType
+from optio.domain.staff import OVER_BUDGET
 from optio.domain.turns import Outcome, held
 from optio.domain.usage import Usage
 from optio.domain.values import dollars
@@ -45,6 +46,10 @@ async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage
                 await tx.execute(totals.where(Run.id == paying.id))
             await tx.execute(totals.where(Run.id == run.id).values(model_used=usage.model))
             await budgets.count(tx, run, paying.definition_id, amount)
+            if run.kind is Kind.APP_TASK:
+                await tx.execute(
+                    update(Agent).where(Agent.lane == run.lane).values(spent_usd=Agent.spent_usd + amount)
+                )
         await open_calls.remove(tx, call_id)
 
 
@@ -77,6 +82,9 @@ async def overspent(tx: Transaction, run: Run) -> Outcome | None:
     spender, run = run, await payer(tx, run)
     if subject := await budgets.spent(tx, spender, run.definition_id):
         return held(Attention.OVER_BUDGET, budgets.exhausted(subject))
+    is_spent = select(Agent.spent_usd >= Agent.budget_usd).where(Agent.lane == run.lane)
+    if run.kind is Kind.APP_TASK and await tx.value(is_spent):
+        return held(Attention.OVER_BUDGET, OVER_BUDGET)
     if not run.budget_usd or await counted(tx, run) < run.budget_usd:
         return None
     message = f"The task has spent its budget of ${dollars(run.budget_usd)}. Resume it with a larger one."

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from uuid import uuid4
 
 from sqlalchemy import bindparam, func, insert, select
 
@@ -10,10 +11,11 @@ from optio.db import feed, queue, runs
 from optio.db.database import Database, Lock, Transaction
 from optio.db.tables import Run, Turn
 from optio.domain.agents import Recipe
-from optio.domain.runs import Kind, Move, State
+from optio.domain.runs import Attention, Kind, Move, State, ask_a_person
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
 from optio.services.accounts import secrets
 from optio.services.accounts.secrets import Reach
+from optio.services.apps import turns as app_turns
 from optio.services.automation import definitions
 from optio.services.execution import placement, plans
 from optio.services.runs import messages
@@ -24,7 +26,7 @@ _NEW_TURN = insert(Turn).values(log_seq=_LAST_LOG_SEQ.scalar_subquery())
 
 
 def global_limits(settings: Settings) -> dict[Kind, int]:
-    return {Kind.REPO_TASK: settings.max_concurrent, Kind.STANDALONE_RUN: settings.max_workflow_concurrent}
+    return dict.fromkeys(Kind, settings.max_workflow_concurrent) | {Kind.REPO_TASK: settings.max_concurrent}
 
 
 class Admission:
@@ -45,15 +47,26 @@ class Admission:
 
 
 async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
+    is_app_task = run.kind is Kind.APP_TASK
     if not (plan := await plans.of_run(tx, run)):
-        await runs.transition(tx, run, definitions.PAUSED)
+        await runs.transition(
+            tx, run, await app_turns.stranded(tx, run) if is_app_task else definitions.PAUSED
+        )
         tx.hint(feed.QUEUE)
         return
     if key_name := await _rejected_key(tx, run, plan.recipe):
-        await runs.amend(tx, run, held_by=key_name)
+        if is_app_task:  # someone is waiting for it, so it says why it cannot run
+            why = f"The model's key was rejected. Ask an admin to set {key_name} again."
+            await runs.transition(tx, run, ask_a_person(Attention.AGENT_UNAVAILABLE, why))
+        else:
+            await runs.amend(tx, run, held_by=key_name)
         tx.hint(feed.QUEUE)
         return
-    shape = await plans.shape(tx, plan, Reach.of(run))
+    feedback = await messages.with_feedback(tx, run)
+    if is_app_task and run.feedback and feedback:
+        feedback = await app_turns.with_replies(tx, run, feedback)
+    # No other turn has a shape that was just made up, so an app task shares its sandbox with none.
+    shape = uuid4().hex if is_app_task else await plans.shape(tx, plan, Reach.of(run))
     sandbox_id = await placement.reserve(tx, run.lane, shape, plan)
     turn = {
         "run_id": run.id,
@@ -71,7 +84,7 @@ async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
         sandbox_id=sandbox_id,
         agent_type=plan.recipe.agent_type,
         budget_usd=budget_usd,
-        feedback=await messages.with_feedback(tx, run),
+        feedback=feedback,
     )
 
 

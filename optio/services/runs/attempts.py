@@ -10,7 +10,7 @@ from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import OutboxRow, Run, Turn
 from optio.domain.pulls import PullState
-from optio.domain.runs import ENDED, WATCHED
+from optio.domain.runs import ENDED, WATCHED, Kind
 from optio.domain.workflows import Attempt, Stage
 from optio.services.pulls.watch import is_watched
 from optio.services.runs import tasks
@@ -38,6 +38,8 @@ class Attempts:
             if turn and turn.attempt == attempt.number:
                 return Stage(turn_id=turn.id)
             run = await runs.find(tx, attempt.run_id)
+        if run and run.kind is Kind.APP_TASK:
+            return Stage(may_continue=run.attempt == attempt.number and run.state not in ENDED)
         return Stage(has_open_pull=run is not None and is_watched(run, attempt.number))
 
     async def cancel(self, attempt: Attempt) -> None:

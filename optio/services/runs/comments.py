@@ -1,4 +1,4 @@
-"""People's notes on a run."""
+"""People's notes on a run, and what an app task's agent replies."""
 
 from uuid import UUID
 
@@ -16,9 +16,11 @@ async def listing(tx: Transaction, run: Run) -> list[Comment]:
 
 
 async def add(tx: Transaction, caller: Caller, run: Run, content: str) -> Comment:
-    comment = await tx.one(
-        insert(Comment).returning(Comment), run_id=run.id, user_id=caller.user_id, content=content
-    )
+    return await add_as(tx, run, content, **{"agent_id" if caller.is_agent else "user_id": caller.user_id})
+
+
+async def add_as(tx: Transaction, run: Run, content: str, **author: UUID) -> Comment:
+    comment = await tx.one(insert(Comment).returning(Comment), run_id=run.id, content=content, **author)
     await events.add(tx, run, "comment", commentId=str(comment.id))
     return comment
 
@@ -33,11 +35,12 @@ async def edit(tx: Transaction, caller: Caller, run: Run, comment_id: UUID, cont
 async def remove(tx: Transaction, caller: Caller, run: Run, comment_id: UUID) -> None:
     await _require_own(tx, caller, run, comment_id)
     await tx.execute(delete(Comment).where(Comment.id == comment_id))
+    await events.add(tx, run, "comment_deleted", commentId=str(comment_id))
 
 
 async def _require_own(tx: Transaction, caller: Caller, run: Run, comment_id: UUID) -> None:
     comment = await tx.first(select(Comment).where(Comment.id == comment_id, Comment.run_id == run.id))
     if not comment:
         raise NotFound("The task has no comment with that id.")
-    if comment.user_id != caller.user_id:
+    if (comment.agent_id or comment.user_id) != caller.user_id:
         raise Forbidden("Only its author may change a comment.")

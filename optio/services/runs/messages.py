@@ -37,6 +37,7 @@ async def send(tx: Transaction, caller: Caller, run: Run, new: NewMessage) -> Me
         caller.require(Role.ADMIN, "A message to someone else's task")
     if run.state is State.COMPLETED:
         raise WrongState("The task has completed, so no agent would read that.")
+    await tasks.require_may_give_work(tx, run, caller.user_id)
     recent = (Message.user_id == caller.user_id) & (Message.created_at > func.now() - timedelta(minutes=1))
     if (await tx.value(select(func.count()).where(Message.run_id == run.id, recent)) or 0) >= MAX_PER_MINUTE:
         raise TooOften(f"The limit is {MAX_PER_MINUTE} messages a minute to one task.")

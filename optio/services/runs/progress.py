@@ -94,7 +94,8 @@ async def pending_reason(tx: Transaction, run: Run, settings: Settings) -> str |
         return "Its previous agent is still being stopped."
     plan, everywhere = await plans.of_run(tx, run), global_limits(settings)[run.kind]
     if plan and await queue.slots_taken(tx, Turn.lane == run.lane) >= plan.slots:
-        return f"The {'repo' if run.repo_url else 'task'}'s limit of {plan.slots} at once is reached."
+        whose = "repo" if run.repo_url else "agent" if run.kind is Kind.APP_TASK else "task"
+        return f"The {whose}'s limit of {plan.slots} at once is reached."
     if await queue.slots_taken(tx, Turn.kind == run.kind) >= everywhere:
         return f"The global limit of {everywhere} at once is reached."
     return "Waiting for a worker."

@@ -24,6 +24,7 @@ from optio.domain.runs import ENDED, FORCE_REDO, RESUMABLE, RETRYABLE, Attention
 from optio.domain.text import first_line
 from optio.domain.turns import STOPPED
 from optio.domain.values import Branch, Budget, ModelName, Name, Priority, Prompt, RepoUrl, Retries, dollars
+from optio.services.apps import guards
 from optio.services.money import ledger
 from optio.services.pulls import repos
 from optio.services.runs import dependencies
@@ -102,6 +103,8 @@ async def _once_free(tx: Transaction, run: Run, queueing: Move) -> Move:
 
 async def cancel(tx: Transaction, run: Run, user_id: UUID | None, trigger: str = "user_cancel") -> Run:
     """Like the other actions, it takes a run that the transaction has locked."""
+    if run.kind is Kind.APP_TASK:
+        await guards.before_cancel(tx, run, user_id)
     cancelled = await runs.transition(tx, run, Move(State.CANCELLED, trigger), user_id=user_id)
     await _stop_turn(tx, run)
     await cancel_reviews(tx, run)
@@ -140,6 +143,7 @@ async def continue_with(
     feedback: str | None,
     budget_usd: Decimal | None = None,
 ) -> Run:
+    await require_may_give_work(tx, run, user_id)
     payer = await ledger.payer(tx, run)
     budget_usd = budget_usd or payer.budget_usd
     if budget_usd and (spent := await ledger.counted(tx, payer)) >= budget_usd:
@@ -172,6 +176,7 @@ async def force_redo(tx: Transaction, run: Run, user_id: UUID) -> Run:
 
 
 async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | None, **changes: Any) -> Run:
+    await require_may_give_work(tx, run, user_id)
     await _stop_turn(tx, run)
     await cancel_reviews(tx, run)
     await tx.execute(delete(SavedWork).where(SavedWork.run_id == run.id))
@@ -186,6 +191,11 @@ async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | No
     }
     move = await _once_free(tx, run, move)
     return await runs.transition(tx, run, move, user_id=user_id, **fresh | changes)
+
+
+async def require_may_give_work(tx: Transaction, run: Run, user_id: UUID | None) -> None:
+    if run.kind is Kind.APP_TASK:
+        await guards.before_more_work(tx, run, user_id)
 
 
 def _loop_restarted(run: Run) -> Memory | None:

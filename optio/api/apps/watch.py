@@ -1,0 +1,92 @@
+"""Watching app tasks, as server-sent events. While nothing changes, a watch asks the database nothing."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+from uuid import UUID
+
+import orjson
+from fastapi import Query, Request
+from fastapi.responses import StreamingResponse
+
+from optio.api.coded import Entitled, failure, rights_of, router
+from optio.api.requests import Services
+from optio.db import feed
+from optio.domain.apps.errors import failure_of
+from optio.domain.apps.fields import row_id
+from optio.domain.errors import Invalid, TooLarge
+from optio.domain.rights import Rights
+from optio.services.accounts import groups
+from optio.services.apps import catalog, links
+from optio.services.apps.links import AppTask
+from optio.services.core import Core
+
+routes = router("/api", "App tasks")
+
+MAX_WATCHED = 10
+LIFE_S = 30 * 60
+_KEEP_ALIVE_S = 20
+
+
+@routes.get("/apps/{slug}/watch")
+async def watch(
+    request: Request,
+    core: Services,
+    rights: Entitled,
+    slug: str,
+    ids: Annotated[list[str], Query(alias="id")],
+) -> StreamingResponse:
+    """Each task at once, and again whenever it changes, until all are finished or 30 minutes have passed.
+
+    A `gone` event holds an `id` that cannot be read, with the `error` and its `code`.
+    """
+    if len(named := {text.strip() for listed in ids for text in listed.split(",")}) > MAX_WATCHED:
+        raise TooLarge(f"at most {MAX_WATCHED} watched tasks at once")
+    if not (found := await _read(core, rights, slug, _uuids(named))):
+        raise links.unknown()
+    unknown = [
+        _gone(text, links.unknown()) for text in named if text.lower() not in {str(task.id) for task in found}
+    ]
+    events = _events(request, core, rights, slug, {task.id for task in found}, b"".join(unknown))
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(events, media_type="text/event-stream", headers=headers)
+
+
+def _uuids(texts: set[str]) -> set[UUID]:
+    found = set()
+    for text in texts:
+        with suppress(Invalid):
+            found.add(row_id(text))
+    return found
+
+
+async def _read(core: Core, rights: Rights, slug: str, ids: set[UUID]) -> list[AppTask]:
+    async with core.db.autocommit() as tx:
+        return await links.some(tx, (await catalog.opened(tx, rights, slug)).app.id, ids)
+
+
+async def _events(
+    request: Request, core: Core, rights: Rights, slug: str, ids: set[UUID], opening: bytes
+) -> AsyncIterator[bytes]:
+    access = groups.access_hint(rights.caller.workspace_id)
+    ends_at, last = time.monotonic() + LIFE_S, dict[UUID, AppTask]()
+    with core.db.feed.listen(access, *(feed.about("events", task_id) for task_id in ids)) as listener:
+        yield opening + b": open\n\n"
+        heard = {access}  # something may have changed before the listener was there
+        while ids and time.monotonic() < ends_at:
+            try:
+                found = await _read(core, await rights_of(request), slug, ids) if heard else []
+            except Exception as error:
+                if failure(request, error).status < 500:  # after an outage, the client connects again
+                    yield b"".join(_gone(task_id, error) for task_id in ids)
+                return
+            news = [task for task in found if task != last.get(task.id)]
+            last |= {task.id: task for task in news}
+            ids -= {task.id for task in news if task.status.is_final}
+            yield b"".join(b"data: %b\n\n" % task.model_dump_json().encode() for task in news) or b":\n\n"
+            heard = await listener.wait(_KEEP_ALIVE_S) if ids else set()
+
+
+def _gone(task_id: object, error: Exception) -> bytes:
+    return b"event: gone\ndata: %b\n\n" % orjson.dumps({"id": task_id} | failure_of(error).body)

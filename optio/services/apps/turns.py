@@ -1,0 +1,71 @@
+"""What is particular to an app task's turns: its plan, what it is told, and an agent that cannot run."""
+
+from sqlalchemy import func, select
+
+from optio.db import runs, turns
+from optio.db.database import Database, Transaction
+from optio.db.tables import HAS_LOOSE_ENDS, Agent, Comment, Run, Turn, User
+from optio.domain.runs import Attention, Kind, Move, State, ask_a_person
+from optio.domain.staff import AgentStatus
+from optio.domain.turns import held
+from optio.services.accounts import agents
+from optio.services.apps import links
+from optio.services.runs import comments
+
+_IS_WAITING = Run.state.in_([State.QUEUED, State.PROVISIONING])
+_IS_UNAVAILABLE = Agent.status.is_distinct_from(AgentStatus.ACTIVE)
+_HAS_TURN = select(Turn.id).where(Turn.run_id == Run.id, turns.IS_LIVE, Turn.stopped.is_(None)).exists()
+_STRANDED = (
+    select(Run)
+    .outerjoin(Agent, Agent.lane == Run.lane)
+    .where(Run.kind == Kind.APP_TASK, HAS_LOOSE_ENDS)
+    .where(
+        (_IS_WAITING & (_IS_UNAVAILABLE | (Agent.spent_usd >= Agent.budget_usd)))
+        | (_IS_UNAVAILABLE & _HAS_TURN)
+    )
+)
+
+
+async def agent_of(tx: Transaction, run: Run) -> Agent | None:
+    return await tx.first(select(Agent).where(Agent.lane == run.lane))
+
+
+async def stranded(tx: Transaction, run: Run) -> Move:
+    reason = agents.refusal(await agent_of(tx, run)) or "The agent couldn't be started right now."
+    return ask_a_person(Attention.AGENT_UNAVAILABLE, reason)
+
+
+async def block_stranded(db: Database) -> None:
+    """Block the tasks that wait for an agent that cannot run, and stop one that was paused or let go."""
+    async with db.autocommit() as tx:
+        found = await tx.all(_STRANDED)
+    for each in found:
+        async with db.transaction() as tx:
+            if run := await tx.first(
+                _STRANDED.where(Run.id == each.id).with_for_update(of=Run, key_share=True)
+            ):
+                move = await stranded(tx, run)
+                if run.state is not State.NEEDS_ATTENTION:
+                    await runs.transition(tx, run, move)
+                if turn := await turns.live_of(tx, run.id):
+                    await turns.stop(tx, turn.id, held(Attention.AGENT_UNAVAILABLE, move.message or ""))
+
+
+async def with_replies(tx: Transaction, run: Run, feedback: str) -> str:
+    """The feedback, after what people have written since the agent's last turn began."""
+    told = select(func.max(Turn.created_at)).where(
+        Turn.run_id == run.id, Turn.attempt == run.attempt, Turn.started_at.is_not(None)
+    )
+    since = func.coalesce(told.scalar_subquery(), run.created_at)
+    new = select(User.display_name, Comment.content).join(User, User.id == Comment.user_id)
+    new = new.where(Comment.run_id == run.id, Comment.created_at > since).order_by(Comment.created_at)
+    replies = [f"{row.display_name} wrote on this task:\n{row.content}" for row in await tx.execute(new)]
+    return "\n\n".join([*replies, feedback])
+
+
+async def keep_answer(tx: Transaction, run: Run, turn: Turn) -> None:
+    """The final answer of a turn that went well stands as the agent's comment, if it wrote none."""
+    agent_id = (await links.of_run(tx, run)).agent_id
+    own = (Comment.run_id == run.id) & (Comment.agent_id == agent_id) & (Comment.created_at > turn.created_at)
+    if turn.report.answer and not await tx.value(select(Comment.id).where(own).limit(1)):
+        await comments.add_as(tx, run, turn.report.answer, agent_id=agent_id)
