@@ -28,7 +28,7 @@ def test_tasks_repos_and_secrets_are_managed_by_hand(cli, optio, github):
     optio.wait_for_log(task_id, "6")
 
     assert "cancelled" in cli("cancel", task_id[:6]).stdout
-    assert "cancelled" in cli("resume", task_id, code=1).stderr
+    assert "cancelled" in cli("resume", task_id, code=7).stderr
     cli("secret", "rm", "NPM_TOKEN")
     cli("retry", task_id)
     optio.wait_for(task_id, "failed")
@@ -62,3 +62,54 @@ def test_the_doctor_says_how_to_fix_what_fails(cli, optio, github):
     assert len(failures) == 2
     assert "optio secret set GITHUB_TOKEN" in failures[0]
     assert "optio secret set UNSET" in failures[1]
+
+
+def test_an_issue_is_assigned_inspected_and_merged(cli, optio, github):
+    repo = optio.add_repo(github, defaultAgentType="command", command="seq 3; printf 'a\\r\\n' > new.txt")
+    number = repo.open_issue("Add a file")
+    assert "Add a file" in cli("issues").stdout
+    task_id = cli("assign", repo.url, str(number)).stdout.strip()
+    url = cli("wait", task_id[:6]).stdout.strip()
+    assert [pull["url"] for pull in json.loads(cli("pulls", "--json").stdout)] == [url]
+    assert "+++ b/new.txt" in cli("diff", task_id).stdout
+    assert cli("logs", task_id, "--tail", "2").stdout == "2\n3\n"
+    assert cli("logs", task_id, "--search", "2").stdout == "2\n"
+
+    repo.set_check(head := repo.pulls()[0].head_sha, "tests", "failure")
+    assert "failed" in cli("checks", task_id).stdout
+    assert "have not passed: tests" in cli("merge", task_id, code=5).stderr
+    repo.set_check(head, "tests", "success")
+    cli("merge", task_id)
+    optio.wait_for(task_id, "completed")
+    cli("comment", task_id, "-", stdin="Well done")
+    assert json.loads(cli("timeline", task_id, "--json").stdout)[-1]["content"] == "Well done"
+    assert "Merged 1 pull requests (100%)" in cli("costs").stdout
+
+
+def test_several_tasks_are_steered_at_once_and_ids_are_completed(cli, optio):
+    done, busy = optio.run(optio.define("echo first")), optio.run(optio.define("sleep 600"))
+    optio.wait_for(done, "completed")
+    cli("cancel", busy, "00000000", code=6)
+    assert optio.task(busy)["state"] != "cancelled"
+    ended = cli("cancel", done, busy, code=7)
+    assert (ended.stdout, done[:8] in ended.stderr) == (f"{busy[:8]} is cancelled.\n", True)
+    cli("wait", busy, code=1)
+
+    cli("redo", done, code=5)
+    cli("redo", done, "--yes")
+    assert json.loads(cli("logs", done, "-f", "--json").stdout)["content"] == "first"
+    shell = {"_OPTIO_COMPLETE": "complete_bash", "COMP_WORDS": f"optio show {done[:5]}", "COMP_CWORD": "2"}
+    assert cli(**shell).stdout.split() == [done[:8]]
+
+
+def test_triggers_are_added_paused_and_removed_with_their_definition(cli, optio):
+    job = optio.define("true")
+    trigger, words = cli("trigger", "add", job[:6], "--cron", "@daily").stdout.split(": ")
+    assert words == "At 00:00 every day (UTC)\n"
+    cli("trigger", "pause", job, trigger)
+    assert "paused" in cli("trigger", "ls", job).stdout
+    cli("trigger", "rm", job, trigger)
+    assert optio.get(f"/api/tasks/{job}/triggers")["triggers"] == []
+    assert "Do it" in cli("defs", "show", job).stdout
+    cli("defs", "rm", job, "--yes")
+    optio.get(f"/api/tasks/{job}", status=404)

@@ -8,16 +8,17 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from optio.cli.client import Client, Json, Refused
-from optio.cli.options import AsJson, connected
-from optio.cli.output import note, say, say_json, say_table
+from optio.cli.ids import with_prefix
+from optio.cli.options import AsJson, connected, require_consent
+from optio.cli.output import minute, note, say, say_json, say_table
 from optio.domain.errors import Invalid, NotFound
 from optio.domain.text import cut
 
 app = Typer()
-defs = Typer(name="defs", help="List, pause and resume definitions.", no_args_is_help=True)
+defs = Typer(name="defs", help="Look at, pause and delete definitions.", no_args_is_help=True)
 app.add_typer(defs)
 
-Name = Annotated[str, Argument(help="The definition's name, or its id.")]
+Name = Annotated[str, Argument(help="The definition's name, or enough of its id.")]
 
 _MARKS = {"created": "+", "changed": "~", "removed": "-"}
 
@@ -54,11 +55,15 @@ def apply(
 
 @app.command()
 @connected
-def export(client: Client) -> None:
+def export(client: Client, as_json: AsJson = False) -> None:
     """Print the workspace's definitions, triggers, templates and repos, as `optio apply` reads them."""
     from optio.cli import task_files
 
-    sys.stdout.buffer.write(task_files.write(client.get("/api/export")).encode())
+    exported = client.get("/api/export")
+    if as_json:
+        say_json(exported)
+    else:
+        sys.stdout.buffer.write(task_files.write(exported).encode())
 
 
 @defs.command()
@@ -70,6 +75,33 @@ def ls(client: Client, as_json: AsJson = False) -> None:
         say_json(found)
     else:
         say_table(["NAME", "TYPE", "STATE", "TRIGGERS", "RUNS", "LAST RUN (UTC)"], sorted(map(_row, found)))
+
+
+@defs.command()
+@connected
+def show(client: Client, name: Name, as_json: AsJson = False) -> None:
+    """Show one definition, and its latest runs."""
+    definition = find(client, name)
+    runs = client.get(f"/api/tasks/{definition['id']}/runs", limit=10)["runs"]
+    if as_json:
+        say_json(definition | {"runs": runs})
+        return
+    say(f"{definition['name']} ({definition['id']})\n\n{definition['prompt']}\n")
+    say_table(
+        ["RUN", "STATE", "CREATED (UTC)"], ([r["id"][:8], r["state"], minute(r["createdAt"])] for r in runs)
+    )
+
+
+@defs.command()
+@connected
+def rm(
+    client: Client, name: Name, yes: Annotated[bool, Option("--yes", "-y", help="Don't ask.")] = False
+) -> None:
+    """Delete it with its triggers. A standalone task takes its runs and their logs along."""
+    definition = find(client, name)
+    require_consent(f"Delete {definition['name']}?", agreed=yes)
+    client.call("DELETE", f"/api/tasks/{definition['id']}")
+    note("Deleted.")
 
 
 @defs.command()
@@ -89,7 +121,8 @@ def resume(client: Client, name: Name) -> None:
 def find(client: Client, name: str) -> Json:
     found = listing(client)
     exact = [row for row in found if name.strip() in (row["name"], row["id"])]
-    match exact or [row for row in found if row["name"].casefold() == name.strip().casefold()]:
+    loose = [row for row in found if row["name"].casefold() == name.strip().casefold()]
+    match exact or loose or with_prefix(found, name):
         case [definition]:
             return definition
         case []:
@@ -124,6 +157,6 @@ def _brief(value: object) -> str:
 
 
 def _row(row: Json) -> list[str]:
-    last_run = (row["lastRunAt"] or "-")[:16].replace("T", " ")
+    last_run = minute(row["lastRunAt"]) or "-"
     state, triggers = "active" if row["enabled"] else "paused", ", ".join(row["triggerTypes"]) or "-"
     return [row["name"], row["type"], state, triggers, str(row["runCount"]), last_run]

@@ -2,28 +2,30 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
 from websockets import ConnectionClosed, InvalidHandshake, Subprotocol
 from websockets.asyncio.client import connect
 
 from optio.cli.client import Client, Json, Refused, Unreachable
-from optio.cli.output import note, say
+from optio.cli.output import note
 from optio.domain.runs import ENDED, State
 
 RECONNECT_S = 0.25
 _AT_REST = {*ENDED, State.NEEDS_ATTENTION}
 
 
-async def follow(client: Client, task_id: str, *, until_merged: bool) -> str:
+async def follow(
+    client: Client, task_id: str, show: Callable[[Json], None] | None, *, until_merged: bool
+) -> str:
     """Return the state in which the task came to rest."""
     last_state = None
     async with aclosing(_frames(client, task_id)) as frames:
         while True:
             frame = await anext(frames)
-            if frame["type"] == "task:log":
-                say(frame["content"])
+            if frame["type"] == "task:log" and show:
+                show(frame)
             elif frame["type"] == "task:state_changed":
                 state: str = frame["toState"]
                 if state in _AT_REST or (state == State.PR_OPENED and not until_merged):

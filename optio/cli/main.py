@@ -5,19 +5,46 @@ from io import TextIOWrapper
 
 from typer import Typer
 
-from optio.cli import apps, budgets, definitions, doctor, repos, run, secrets, serving, tasks
+from optio.cli import (
+    apps,
+    budgets,
+    costs,
+    definitions,
+    doctor,
+    hosts,
+    repos,
+    run,
+    secrets,
+    serving,
+    steering,
+    tasks,
+    triggers,
+)
 from optio.cli.client import Refused, Unreachable
 from optio.cli.output import note
-from optio.domain.errors import Invalid, OptioError
+from optio.domain.errors import Invalid, NotFound, OptioError
 
 app = Typer(
     help="Run AI agents as durable tasks.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (serving, run, tasks, definitions, repos, secrets, budgets, apps, doctor):
+for commands in (
+    serving,
+    run,
+    tasks,
+    steering,
+    definitions,
+    triggers,
+    hosts,
+    repos,
+    secrets,
+    costs,
+    budgets,
+    apps,
+    doctor,
+):
     app.add_typer(commands.app)
 
 
@@ -41,5 +68,9 @@ def _exit_code(error: OptioError) -> int:
             return 4
         case Refused(status=400) | Invalid():
             return 5
+        case Refused(status=404) | NotFound():
+            return 6
+        case Refused(status=409):
+            return 7
         case _:
             return 1

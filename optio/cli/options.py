@@ -7,10 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Concatenate
 
-from typer import Option
+from typer import Option, confirm
 
 from optio.cli.client import Client
 from optio.domain.errors import Invalid
+from optio.domain.text import plain
 
 AsJson = Annotated[bool, Option("--json", help="Print the server's rows as JSON.")]
 Budget = Annotated[str | None, Option(metavar="USD", help="Stop the agent once the task has cost this much.")]
@@ -48,6 +49,13 @@ def connected(command: Callable[Concatenate[Client, ...], None]) -> Callable[...
     run.__signature__ = inspect.Signature([*own, *shared.values()])  # type: ignore[attr-defined]
     run.__annotations__ = command.__annotations__ | _connect.__annotations__
     return run
+
+
+def require_consent(question: str, *, agreed: bool) -> None:
+    if not agreed and not sys.stdin.isatty():
+        raise Invalid("That cannot be undone, so it needs --yes.")
+    if not agreed:
+        confirm(plain(question), abort=True, err=True)
 
 
 def read_stdin() -> str:

@@ -2,8 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+from optio.cli.client import Json
 from optio.domain.text import plain
 
 
@@ -26,6 +27,21 @@ def say_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def say_rows(
+    rows: Sequence[Json], as_json: bool, heads: Sequence[str], cells: Callable[[Json], Sequence[object]]
+) -> None:
+    if as_json:
+        say_json(rows)
+    elif rows:
+        say_table(heads, map(cells, rows))
+    else:
+        note("There are none.")
+
+
+def minute(instant: str | None) -> str | None:
+    return instant and instant[:16].replace("T", " ")
 
 
 def _cell(value: object) -> str:

@@ -55,7 +55,7 @@ def set_(
     settings: Annotated[list[str], Argument(metavar="KEY=VALUE...", help="An empty value clears a setting.")],
 ) -> None:
     """Change a repo's settings, such as autoMerge=true. `optio repo ls --json` shows them all."""
-    row = _existing(client, repo)
+    row = existing(client, repo)
     changes = dict(_setting(row, text) for text in settings)
     changed = client.call("PATCH", f"/api/repos/{row['id']}", body=changes)["repo"]
     say_json({key: changed[key] for key in changes})
@@ -65,7 +65,7 @@ def set_(
 @connected
 def rm(client: Client, repo: Repo) -> None:
     """Remove a repo from Optio. Nothing changes on its host."""
-    row = _existing(client, repo)
+    row = existing(client, repo)
     client.call("DELETE", f"/api/repos/{row['id']}")
     note(f"Removed {row['repoUrl']}.")
 
@@ -83,7 +83,7 @@ def find(client: Client, url: str) -> Json | None:
     return next((row for row in client.get("/api/repos")["repos"] if row["repoUrl"] == url), None)
 
 
-def _existing(client: Client, repo: str) -> Json:
+def existing(client: Client, repo: str) -> Json:
     if row := find(client, url := repo_url(repo)):
         return row
     raise NotFound(f"{url} has not been added. `optio repo ls` lists the repos.")

@@ -1,21 +1,23 @@
-"""The commands that look at tasks and act on them."""
+"""The commands that look at tasks."""
 
-import re
+import json
+import sys
+from collections.abc import Callable
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Exit, Option, Typer
 
 from optio.cli.client import Client, Json
-from optio.cli.options import AsJson, Budget, connected, read_stdin
-from optio.cli.output import note, say, say_json, say_table
+from optio.cli.ids import TaskId, full_id
+from optio.cli.options import AsJson, connected
+from optio.cli.output import minute, note, say, say_json, say_rows, say_table
 from optio.domain.addresses import repo_url
-from optio.domain.errors import Invalid, NotFound
+from optio.domain.errors import Invalid, OptioError
 
 app = Typer()
 
-TaskId = Annotated[str, Argument(metavar="ID", help="The task's id, or enough of its start.")]
-
 LOG_PAGE = 5000
+_PAST_THE_END = 10**12
 _SHOWN = {
     "Task": "id",
     "Title": "title",
@@ -27,6 +29,7 @@ _SHOWN = {
     "Agent": "agentType",
     "Model": "modelUsed",
     "Cost ($)": "costUsd",
+    "Budget ($)": "budgetUsd",
     "Created": "createdAt",
     "PR": "prUrl",
     "Checks": "prChecksStatus",
@@ -42,19 +45,15 @@ def ls(
     client: Client,
     state: Annotated[str | None, Option(help="Only tasks in this state.")] = None,
     repo: Annotated[str | None, Option(help="Only this repo's tasks.")] = None,
+    agent: Annotated[str | None, Option(help="Only this agent type's tasks.")] = None,
+    search: Annotated[str | None, Option("--search", "-q", help="Part of the title or prompt.")] = None,
     limit: Annotated[int, Option(help="At most this many.")] = 20,
     as_json: AsJson = False,
 ) -> None:
     """List tasks, newest first."""
-    page = client.get(
-        "/api/tasks/search", type="run", state=state, repoUrl=repo and repo_url(repo), limit=limit
-    )
-    if as_json:
-        say_json(page["tasks"])
-    elif page["tasks"]:
-        say_table(["ID", "STATE", "REPO", "COST", "CREATED (UTC)", "TITLE"], map(_row, page["tasks"]))
-    else:
-        note("No tasks.")
+    filters = {"state": state, "repoUrl": repo and repo_url(repo), "agentType": agent, "q": search}
+    page = client.get("/api/tasks/search", type="run", limit=limit, **filters)
+    say_rows(page["tasks"], as_json, ["ID", "STATE", "REPO", "COST", "CREATED (UTC)", "TITLE"], _row)
     if page["hasMore"]:
         note("There are more. Raise --limit to see them.")
 
@@ -63,14 +62,14 @@ def ls(
 @connected
 def show(client: Client, task: TaskId, as_json: AsJson = False) -> None:
     """Show one task."""
-    reply = client.get(f"/api/tasks/{_full_id(client, task)}")
+    reply = client.get(f"/api/tasks/{full_id(client, task)}")
     if as_json:
         say_json(reply["task"])
         return
     fields = reply["task"] | {"pendingReason": reply["pendingReason"]}
     for label, name in _SHOWN.items():
         if value := fields.get(name):
-            say(f"{label:10}" + str(value).strip().replace("\n", "\n" + " " * 10))
+            say(f"{label:12}" + str(value).strip().replace("\n", "\n" + " " * 12))
 
 
 @app.command()
@@ -79,18 +78,22 @@ def logs(
     client: Client,
     task: TaskId,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the agent has finished.")] = False,
+    search: Annotated[str | None, Option("--search", "-q", help="Only entries that hold this text.")] = None,
+    tail: Annotated[int | None, Option("--tail", "-n", help="Only the last entries, up to 10,000.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a task's log."""
-    if follow and as_json:
-        raise Invalid("Give --follow or --json, not both.")
-    task_id = _full_id(client, task)
+    if follow and (search or tail):
+        raise Invalid("--follow prints the whole log, so it cannot go with --search or --tail.")
+    task_id = full_id(client, task)
     if follow:
-        note(f"[{watch(client, task_id, until_merged=False)}]")
+        show = (lambda entry: print(json.dumps(entry), flush=True)) if as_json else _say_content
+        note(f"[{watch(client, task_id, until_merged=False, show=show)}]")
         return
-    after, entries = 0, []
-    while page := client.get(f"/api/tasks/{task_id}/logs", after=after, limit=LOG_PAGE)["logs"]:
-        after = page[-1]["seq"]
+    path, after, entries = f"/api/tasks/{task_id}/logs", 0, []
+    query = {"limit": tail, "before": _PAST_THE_END} if tail else {"limit": LOG_PAGE}
+    while page := client.get(path, after=after, search=search, **query)["logs"]:
+        after = _PAST_THE_END if tail else page[-1]["seq"]
         if as_json:
             entries += page
         else:
@@ -101,48 +104,72 @@ def logs(
 
 @app.command()
 @connected
-def cancel(client: Client, task: TaskId) -> None:
-    """Stop a task, and everything that its agent started."""
-    _act(client, task, "cancel")
-
-
-@app.command()
-@connected
-def retry(client: Client, task: TaskId) -> None:
-    """Run a task again, in a new conversation."""
-    _act(client, task, "retry")
-
-
-@app.command()
-@connected
-def resume(
+def wait(
     client: Client,
     task: TaskId,
-    prompt: Annotated[str | None, Argument(help="What to tell the agent. `-` reads it from stdin.")] = None,
-    budget: Budget = None,
+    merged: Annotated[bool, Option("--merged", help="Go on until its pull request is merged.")] = False,
 ) -> None:
-    """Let a task that failed or needs attention carry on with its conversation."""
-    _act(client, task, "resume", prompt=read_stdin() if prompt == "-" else prompt, budgetUsd=budget)
+    """Wait for a task to come to rest, and exit with 0 only if all went well."""
+    task_id = full_id(client, task)
+    state = watch(client, task_id, until_merged=merged, show=None)
+    if not report(client.get(f"/api/tasks/{task_id}")["task"], state):
+        raise Exit(1)
 
 
 @app.command()
 @connected
-def message(
-    client: Client, task: TaskId, text: Annotated[str, Argument(help="`-` reads it from stdin.")]
-) -> None:
-    """Tell a task's agent something. A task that has stopped is resumed with it."""
-    client.post(f"/api/tasks/{_full_id(client, task)}/message", content=read_stdin() if text == "-" else text)
-    note("Sent.")
+def timeline(client: Client, task: TaskId, as_json: AsJson = False) -> None:
+    """Show a task's changes of state, and the comments on it."""
+    path = f"/api/tasks/{full_id(client, task)}"
+    items = [*client.get(f"{path}/events")["events"], *client.get(f"{path}/comments")["comments"]]
+    items.sort(key=lambda item: item["createdAt"])
+    say_rows(items, as_json, ["TIME (UTC)", "STATE", "CAUSE", "BY", "TEXT"], _timeline_row)
 
 
-def watch(client: Client, task_id: str, *, until_merged: bool) -> str:
+@app.command()
+@connected
+def diff(client: Client, task: TaskId, as_json: AsJson = False) -> None:
+    """Print what a task has pushed, as a patch."""
+    found = client.get(f"/api/tasks/{full_id(client, task)}/diff")
+    if as_json:
+        say_json(found)
+    elif not found["patch"]:
+        note("Nothing has been pushed.")
+    elif sys.stdout.isatty():
+        say(found["patch"].removesuffix("\n"))
+    else:
+        sys.stdout.buffer.write(found["patch"].encode())  # exactly, for `git apply`
+    if found["isCut"]:
+        raise OptioError("That is only the start of a very long diff. Fetch the task's branch for all of it.")
+
+
+@app.command()
+@connected
+def checks(client: Client, task: TaskId, as_json: AsJson = False) -> None:
+    """Show each check and review of a task's pull request."""
+    found = client.get(f"/api/tasks/{full_id(client, task)}/checks")
+    if as_json:
+        say_json(found)
+        return
+    rows = [[check["name"], check["state"], check["url"]] for check in found["checks"]]
+    rows += [[review["author"], review["verdict"], review["body"][:80]] for review in found["reviews"]]
+    say_table(["CHECK OR REVIEWER", "RESULT", "MORE"], rows)
+
+
+def _say_content(entry: Json) -> None:
+    say(entry["content"])
+
+
+def watch(
+    client: Client, task_id: str, *, until_merged: bool, show: Callable[[Json], None] | None = _say_content
+) -> str:
     """Follow a task until it comes to rest, and return that state. Ctrl-C leaves it running."""
     import asyncio
 
     from optio.cli.follow import follow
 
     try:
-        return asyncio.run(follow(client, task_id, until_merged=until_merged))
+        return asyncio.run(follow(client, task_id, show, until_merged=until_merged))
     except KeyboardInterrupt:
         note(f"\nThe task runs on. Stop it with `optio cancel {task_id[:8]}`.")
         raise Exit(130) from None
@@ -159,22 +186,9 @@ def report(task: Json, state: str) -> bool:
     return went_well
 
 
-def _act(client: Client, task: str, action: str, **body: object) -> None:
-    changed = client.post(f"/api/tasks/{_full_id(client, task)}/{action}", **body)["task"]
-    say(f"{changed['id'][:8]} is {changed['state']}.")
-
-
-def _full_id(client: Client, text: str) -> str:
-    prefix = text.strip().lower()
-    if not re.fullmatch(r"[0-9a-f-]{1,36}", prefix):
-        raise Invalid("That is not a task's id. `optio ls` lists them.")
-    match client.get("/api/tasks/search", type="run", idPrefix=prefix, limit=2)["tasks"]:
-        case [task]:
-            return str(task["id"])
-        case []:
-            raise NotFound(f"No task's id starts with {prefix}. `optio ls` lists them.")
-        case _:
-            raise Invalid(f"Several ids start with {prefix}. Give more of it; `optio ls --json` has it all.")
+def _timeline_row(item: Json) -> list[object]:
+    author, text = item.get("user", {}).get("displayName"), item.get("content") or item.get("message")
+    return [minute(item["createdAt"]), item.get("toState"), item.get("trigger", "comment"), author, text]
 
 
 def _row(task: Json) -> list[object]:
@@ -185,6 +199,6 @@ def _row(task: Json) -> list[object]:
         task["state"],
         repo,
         cost,
-        task["createdAt"][:16].replace("T", " "),
+        minute(task["createdAt"]),
         task["title"],
     ]

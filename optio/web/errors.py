@@ -30,7 +30,7 @@ def _as_page(answer: Any) -> Any:
         if (status := refusal.status_code) == 401 and request.url.path != "/sign-in":
             wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
             return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
-        title, message = _TITLES.get(status, "Something went wrong"), orjson.loads(refusal.body)["error"]
+        title, message = _TITLES.get(status, "That did not work"), orjson.loads(refusal.body)["error"]
         template = "sign_in.html" if status == 401 else "error.html"
         return render(request, template, status=status, code=status, title=title, message=message, next="/")
 

@@ -22,6 +22,7 @@ _WORDS = {
     "standalone": "Standalone Task",
     "app-task": "App Task",
     "claude-code": "Claude Code",
+    "github": "GitHub",
     "opencode": "OpenCode",
     "plan_review": "Plan to approve",
     "completed_without_pr": "No change made",

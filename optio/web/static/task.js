@@ -46,6 +46,11 @@ function showTab(chosen) {
 }
 
 on("click", "[role=tab]", showTab);
+on("keydown", "[role=tab]", (tab, { key }) => {
+  const beside = { ArrowLeft: tab.previousElementSibling, ArrowRight: tab.nextElementSibling }[key];
+  beside?.focus();
+  beside?.click();
+});
 if (location.hash === "#diff" && $("#diff-tab")) showTab($("#diff-tab"));
 
 const box = $("#log-search input");
