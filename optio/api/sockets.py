@@ -15,7 +15,7 @@ from optio.api.requests import Services, identify
 from optio.api.views import log_line
 from optio.db import events, runs
 from optio.db.database import Unavailable
-from optio.domain.access import Caller
+from optio.domain.access import Caller, Role
 from optio.domain.errors import Forbidden, NotFound, TooOften, Unauthenticated
 from optio.domain.runs import Kind
 from optio.domain.values import instant
@@ -59,6 +59,7 @@ async def workflow_run_log(socket: WebSocket, core: Services, task_id: str, afte
 @routes.websocket("/ws/events")
 async def workspace_events(socket: WebSocket, core: Services) -> None:
     async def frames(caller: Caller) -> Frames:
+        caller.require(Role.VIEWER)
         async with aclosing(streams.of_workspace(core.db, caller.workspace_id)) as stream:
             async for event, is_replayed in stream:
                 frame = _marked(_event_frame(event), is_replayed)
@@ -71,6 +72,7 @@ async def run_frames(core: Core, caller: Caller, task_id: str, after: int | None
     run = None
     with suppress(ValueError):
         async with core.db.autocommit() as tx:
+            await streams.require_reader(tx, caller, UUID(task_id))
             run = await runs.find(tx, UUID(task_id))
     if not run:
         raise NotFound("There is no task with that id.")
@@ -107,7 +109,10 @@ def _marked(frame: Frame, is_replayed: bool) -> Frame:
 
 
 async def serve(socket: WebSocket, frames: Callable[[Caller], Frames]) -> None:
-    """A refusal is a close after the handshake, because that is all that a browser lets a page see."""
+    """`frames` checks what the caller may see.
+
+    A refusal is a close after the handshake, because that is all that a browser lets a page see.
+    """
     offered, address = socket.scope["subprotocols"], remote_address(socket)
     await socket.accept(PROTOCOL if PROTOCOL in offered else None)
     token = next(
@@ -117,7 +122,7 @@ async def serve(socket: WebSocket, frames: Callable[[Caller], Frames]) -> None:
     try:
         if address and _open_by_address[address] > MAX_PER_ADDRESS:
             raise TooOften(f"One address may hold {MAX_PER_ADDRESS} sockets.")
-        await _send_until_closed(socket, frames(await identify(socket, token)))
+        await _send_until_closed(socket, frames(await identify(socket, token, anyone=True)))
     except tuple(_CLOSE_CODES) as refusal:
         code = next(code for kind, code in _CLOSE_CODES.items() if isinstance(refusal, kind))
         with suppress(RuntimeError, WebSocketDisconnect):

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from optio.cli import repos, secrets, tasks
 from optio.cli.client import Client
@@ -81,7 +82,7 @@ class Demo:
         client = Client(running.url, running.token)
         note(f"\nThe sample repo has a failing test: {repo}")
         task_id = await asyncio.to_thread(self._submit, client, gitea, repo)
-        state = await follow(client, task_id, until_merged=True)
+        state = await follow(client, task_id, tasks.say_entry, until_merged=True)
         task = (await asyncio.to_thread(client.get, f"/api/tasks/{task_id}"))["task"]
         if task["prState"] == "merged":
             note("[merged]")
@@ -115,7 +116,7 @@ class Demo:
 def _tour(running: Running, gitea: Gitea, task_id: str) -> str:
     return f"""
 Everything stays up until you press Ctrl-C.
-  API docs  {running.url}/docs  token: {running.token}
+  Optio     {running.url}/sign-in?token={quote(running.token)}&next=/tasks/{task_id}
   Temporal  {running.temporal_ui_url}
   Gitea     {gitea.url}  user: {gitea.user}  password: {gitea.password}
   The CLI   optio show {task_id[:8]} --data {running.settings.data_dir}"""

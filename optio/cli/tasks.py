@@ -87,7 +87,7 @@ def logs(
         raise Invalid("--follow prints the whole log, so it cannot go with --search or --tail.")
     task_id = full_id(client, task)
     if follow:
-        show = (lambda entry: print(json.dumps(entry), flush=True)) if as_json else _say_content
+        show = (lambda entry: print(json.dumps(entry), flush=True)) if as_json else say_entry
         note(f"[{watch(client, task_id, until_merged=False, show=show)}]")
         return
     path, after, entries = f"/api/tasks/{task_id}/logs", 0, []
@@ -156,12 +156,12 @@ def checks(client: Client, task: TaskId, as_json: AsJson = False) -> None:
     say_table(["CHECK OR REVIEWER", "RESULT", "MORE"], rows)
 
 
-def _say_content(entry: Json) -> None:
+def say_entry(entry: Json) -> None:
     say(entry["content"])
 
 
 def watch(
-    client: Client, task_id: str, *, until_merged: bool, show: Callable[[Json], None] | None = _say_content
+    client: Client, task_id: str, *, until_merged: bool, show: Callable[[Json], None] | None = say_entry
 ) -> str:
     """Follow a task until it comes to rest, and return that state. Ctrl-C leaves it running."""
     import asyncio

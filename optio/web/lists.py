@@ -14,7 +14,7 @@ from optio.domain.runs import Kind, State
 from optio.services.automation import definitions
 from optio.services.pulls import browsing, by_hand, repos
 from optio.services.runs import overview, search
-from optio.web.pages import Viewing, Visit, page_router
+from optio.web.pages import SignedIn, Viewing, Visit, page_router
 
 routes = page_router()
 
@@ -37,8 +37,8 @@ class Listing(search.Filters):
 
 
 @routes.get("/")
-async def home() -> Response:
-    return RedirectResponse("/tasks")
+async def home(visit: SignedIn) -> Response:
+    return RedirectResponse("/apps" if visit.caller.apps_only else "/tasks")
 
 
 @routes.get("/tasks")
@@ -46,6 +46,8 @@ async def tasks_page(visit: Viewing, listing: Annotated[Listing, Query()]) -> Re
     match listing.tab:
         case "repo":
             return await _runs_tab(visit, listing, Kind.REPO_TASK)
+        case "apps":
+            return await _runs_tab(visit, listing, Kind.APP_TASK)
         case "standalone":
             return await standalone_tab(visit)
         case _:
@@ -100,7 +102,8 @@ async def _definitions(visit: Visit, of_type: DefinitionType) -> dict[str, Any]:
 async def _tab(visit: Visit, template: str, tab: str, **context: Any) -> Response:
     async with visit.core.db.autocommit() as tx:
         added = await repos.listing(tx, visit.caller)
-    return await visit.page(template, tab=tab, repos=added, has_apps=False, **context)
+        has_apps = await overview.has_apps(tx, visit.caller)
+    return await visit.page(template, tab=tab, repos=added, has_apps=has_apps, **context)
 
 
 async def _runs_tab(visit: Visit, listing: Listing, kind: Kind) -> Response:

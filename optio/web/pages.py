@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from optio.api.requests import Services, StrictRoute, identify
+from optio.api.requests import AnyPerson, Services, StrictRoute
 from optio.domain.access import Caller, Role
 from optio.domain.agents import AgentName
 from optio.services.accounts import members
@@ -82,11 +82,12 @@ class Visit:
         return render(self.request, template, caller=self.caller, **context)
 
 
-async def _signed_in(request: Request, core: Services) -> Visit:
-    return Visit(request, core, await identify(request))
+async def _signed_in(request: Request, core: Services, caller: AnyPerson) -> Visit:
+    return Visit(request, core, caller)
 
 
 SignedIn = Annotated[Visit, Depends(_signed_in)]
+"""Any active member, even one who may use only apps."""
 
 
 async def _viewing(visit: SignedIn) -> Visit:

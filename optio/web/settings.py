@@ -3,10 +3,9 @@
 from fastapi import Response
 from fastapi.responses import RedirectResponse
 
-from optio.api import access
 from optio.api.requests import SESSION_COOKIE
 from optio.domain.access import Role
-from optio.services.accounts import keys
+from optio.services.accounts import keys, members
 from optio.services.automation import templates
 from optio.services.pulls import repos
 from optio.web.pages import Viewing, page_router
@@ -53,6 +52,8 @@ async def keys_page(visit: Viewing) -> Response:
 
 @routes.get("/members")
 async def members_page(visit: Viewing) -> Response:
-    people = (await access.list_members(visit.core, visit.caller)).members
+    visit.caller.require(Role.ADMIN, "Seeing the members")
+    async with visit.core.db.autocommit() as tx:
+        people = await members.listing(tx, visit.caller)
     roles = [role for role in Role if visit.caller.role.covers(role)]
     return await visit.page("settings/members.html", members=people, roles=roles)

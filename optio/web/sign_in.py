@@ -9,7 +9,7 @@ from optio.api.requests import SESSION_COOKIE, Services, identify
 from optio.domain.values import Record
 from optio.services import sessions
 from optio.services.core import Core
-from optio.web.pages import SignedIn, page_router, render
+from optio.web.pages import page_router, render
 
 routes = page_router()
 
@@ -35,16 +35,18 @@ async def sign_in(request: Request, core: Services, given: Credentials) -> Respo
 
 
 @routes.post("/sign-out")
-async def sign_out(visit: SignedIn) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        await sessions.end(tx, visit.request.cookies.get(SESSION_COOKIE, ""))
+async def sign_out(request: Request, core: Services) -> Response:
+    await identify(request, anyone=True)
+    async with core.db.autocommit() as tx:
+        await sessions.end(tx, request.cookies.get(SESSION_COOKIE, ""))
     response = Response(status_code=204)
     response.delete_cookie(SESSION_COOKIE)
     return response
 
 
 async def _with_session(response: Response, request: Request, core: Core, token: str) -> Response:
-    caller = await identify(request, token.strip())
+    caller = await identify(request, token.strip(), anyone=True)
+    caller.require_person()
     async with core.db.transaction() as tx:
         session, expires_at = await sessions.begin(tx, caller, token.strip())
         await sessions.end(tx, request.cookies.get(SESSION_COOKIE, ""))

@@ -15,18 +15,20 @@ from optio.domain.workflows import Attempt
 from optio.services.accounts import members
 from optio.services.automation import definitions
 from optio.services.pulls import repos
-from optio.services.runs import dependencies, subtasks
+from optio.services.runs import dependencies, streams, subtasks
 from optio.settings import Settings
 from optio.web.definitions import definition_page
-from optio.web.pages import Viewing, page_router
+from optio.web.pages import SignedIn, Viewing, page_router
 from optio.web.stages import stages
 
 routes = page_router()
 
 
 @routes.get("/tasks/{task_id:uuid}")
-async def task_page(visit: Viewing, task_id: UUID) -> Response:
+async def task_page(visit: SignedIn, task_id: UUID) -> Response:
     core, caller = visit.core, visit.caller
+    async with core.db.autocommit() as tx:
+        await streams.require_reader(tx, caller, task_id)
     detail = await tasks.read(core, caller, task_id)
     if not isinstance(detail.task, Task):
         return await definition_page(visit, task_id)

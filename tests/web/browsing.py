@@ -40,7 +40,7 @@ def assert_accessible(page):
     faults = page.evaluate("axe.run({resultTypes: ['violations']}).then((results) => results.violations)")
     serious = [fault for fault in faults if fault["impact"] in ("serious", "critical")]
     found = [(node["html"][:200], node["failureSummary"]) for fault in serious for node in fault["nodes"]]
-    assert not found, page.url
+    assert not found, (page.url, found)
 
 
 class Visitor:
@@ -72,4 +72,4 @@ class Visitor:
         unexpected = [error for error in self._errors if not any(text in error for text in self._expected)]
         for context in self._contexts:
             context.close()
-        assert not unexpected
+        assert not unexpected, unexpected

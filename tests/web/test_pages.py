@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
+from tests.apps.support import Company
 from tests.support.server import ANTHROPIC_KEY, Client
 from tests.support.waiting import until
 from tests.web import history
@@ -370,6 +371,29 @@ def test_settings_are_changed_on_a_phone(visit, axe, optio, github):
     page.get_by_label("Role of Newcomer").select_option("viewer")
     until(lambda: page.evaluate("1") and newcomer.get("/api/auth/me")["user"]["role"] == "viewer")
     go_on_to("Tasks")
+
+
+def test_app_tasks_get_a_tab_and_are_all_that_an_apps_only_member_sees(visit, optio):
+    assert "App Tasks" not in optio.http.get("/tasks").text
+    company = Company(optio)
+    company.agent("echo Looking; sleep 600")
+    company.publish()
+    clerk = company.person(appsOnly=True)
+    task, other = company.start(clerk), optio.run(optio.define("true"))
+    assert "App Tasks" in optio.http.get("/tasks").text
+    assert "Answer Printer" in optio.http.get("/tasks?tab=apps").text
+    for path in ("/tasks", f"/tasks/{other}", "/costs", "/settings/repos"):
+        assert clerk.http.get(path).status_code == 403
+    for path in ("/ws/events", f"/ws/logs/{other}"):
+        with clerk.socket(path) as socket, pytest.raises(ConnectionClosed, match="4403"):
+            socket.recv(10)
+
+    page = visit(clerk, f"/tasks/{task['id']}")
+    expect(page.locator("#log")).to_contain_text("Looking")
+    expect(page.get_by_role("link", name="Settings")).to_have_count(0)
+    press(page, "Cancel task")
+    confirm(page)
+    expect(page.locator("#standing .badge")).to_have_text("Cancelled")
 
 
 def test_a_viewer_is_offered_no_action_and_errors_are_pages(optio, server):

@@ -8,9 +8,9 @@ from uuid import UUID
 from sqlalchemy import func, select, text, true
 
 from optio.db.database import Transaction
-from optio.db.tables import Definition, Run, Trigger
+from optio.db.tables import App, Definition, Run, Trigger
 from optio.domain.access import Caller
-from optio.domain.runs import ENDED, Kind, State
+from optio.domain.runs import ENDED, State
 
 RECENT_RUNS = 12
 
@@ -22,9 +22,9 @@ async def unfinished(tx: Transaction, caller: Caller, kind: str) -> dict[State, 
     return {row.state: row.runs for row in await tx.execute(counts.group_by(Run.state))}
 
 
-async def has_runs(tx: Transaction, caller: Caller, kind: Kind) -> bool:
-    own = select(Run.id).where(Run.workspace_id == caller.workspace_id, Run.kind == kind)
-    return await tx.value(own.order_by(Run.created_at).limit(1)) is not None
+async def has_apps(tx: Transaction, caller: Caller) -> bool:
+    """An archived one counts, because its tasks remain."""
+    return await tx.value(select(App.id).where(App.workspace_id == caller.workspace_id).limit(1)) is not None
 
 
 async def tasks_by_open_pull(tx: Transaction, caller: Caller) -> dict[str, UUID]:

@@ -23,7 +23,7 @@ PAGE = 50
 
 Amount = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)]
 TaskType = Annotated[
-    Literal["repo-task", "repo-blueprint", "standalone", "workflow-run", "run", "all"], AnyCase
+    Literal["repo-task", "repo-blueprint", "standalone", "workflow-run", "app-task", "run", "all"], AnyCase
 ]
 Conditions = list[ColumnElement[bool]]
 

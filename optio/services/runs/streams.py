@@ -2,18 +2,27 @@
 
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import replace
 from uuid import UUID
 
 from sqlalchemy import Select
 
 from optio.db import events, feed, logs, runs
-from optio.db.database import Database
+from optio.db.database import Database, Transaction
 from optio.db.tables import Event, Log, Run
+from optio.domain.access import Caller, Role
+from optio.domain.runs import Kind
 
 REPLAYED_ENTRIES = 50
 REPLAYED_EVENTS = 20
 _PAGE = 500
 _RECHECK_S = 30
+
+
+async def require_reader(tx: Transaction, caller: Caller, run_id: UUID) -> None:
+    """A member who may use only apps may still follow an app task."""
+    run = await runs.find(tx, run_id) if caller.apps_only else None
+    (replace(caller, apps_only=False) if run and run.kind is Kind.APP_TASK else caller).require(Role.VIEWER)
 
 
 async def of_run(
