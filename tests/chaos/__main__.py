@@ -35,7 +35,7 @@ def unsettled(optio):
 
 def play(optio, load, faults, options):
     """Tasks and faults keep pace with each other, so that neither ends early."""
-    over, checked = Event(), set()
+    over = Event()
 
     def keep(work, gap_s):
         while not over.wait(gap_s):
@@ -49,7 +49,7 @@ def play(optio, load, faults, options):
     with ThreadPoolExecutor() as threads:
         harm = threads.submit(inflict)
         chores = [
-            threads.submit(keep, lambda: load.run_ci(checked), 0.5),
+            threads.submit(keep, load.run_ci, 0.5),
             threads.submit(keep, load.cancel_those_due, 0.1),
         ]
         try:

@@ -11,6 +11,7 @@ from tests.support.waiting import until
 
 PER_LANE = 5
 TICK_S = 10
+WEIGHTS = {"plain": 12, "red": 8, "shared": 4, "reviewed": 4, "once": 20, "again": 25, "hook": 20}
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Accepted:
 class Load:
     def __init__(self, stack, host, command, chance):
         self._clients, self._host, self._chance = [api.client for api in stack.apis], host, chance
-        self.accepted, self.green = [], set()
+        self.accepted, self.green, self._checks_due = [], set(), {}
         optio, agent = self._clients[0], {"command": command, "maxAgentsPerPod": 3, "maxPodInstances": 2}
         optio.set_secret("ANTHROPIC_API_KEY", ANTHROPIC_KEY)
         loop = agent | {
@@ -99,20 +100,19 @@ class Load:
     def stop_schedule(self):
         self.ask("DELETE", f"/api/tasks/{self.jobs['tick']}/triggers/{self._schedule}")
 
-    def run_ci(self, checked):
-        """A task of the red repo fails until its agent has been told so."""
+    def run_ci(self):
         self._host.server.quota_used.clear()
         for kind, repo in self.repos.items():
             for pull in repo.pulls():
-                if pull.state == "open" and pull.head_sha not in checked:
-                    checked.add(pull.head_sha)
-                    passes = (
-                        kind != "red"
-                        or repo.read(f"{pull.title.removeprefix('label=')}.fixed", pull.head_sha) is not None
-                    )
-                    if passes:
-                        self.green.add(pull.head_sha)
-                    repo.set_check(pull.head_sha, "tests", "success" if passes else "failure")
+                if pull.state == "open" and pull.head_sha not in self._checks_due:
+                    self._checks_due[pull.head_sha] = time.time() + self._chance.uniform(0, 4)
+                    repo.set_check(pull.head_sha, "tests", "pending")
+                elif pull.state == "open" and self._checks_due[pull.head_sha] < time.time():
+                    self._finish_check(repo, pull, needs_a_fix=kind == "red")
 
-
-WEIGHTS = {"plain": 12, "red": 8, "shared": 4, "reviewed": 4, "once": 20, "again": 25, "hook": 20}
+    def _finish_check(self, repo, pull, needs_a_fix):
+        fix = repo.read(f"{pull.title.removeprefix('label=')}.fixed", pull.head_sha)
+        if passes := fix is not None or not needs_a_fix:
+            self.green.add(pull.head_sha)
+        self._checks_due[pull.head_sha] = float("inf")
+        repo.set_check(pull.head_sha, "tests", "success" if passes else "failure")

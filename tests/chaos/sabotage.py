@@ -1,4 +1,4 @@
-"""A worker that breaks five promises on purpose, to show that the checker notices."""
+"""A worker that breaks six promises on purpose, to show that the checker notices."""
 
 import itertools
 from uuid import uuid4
@@ -9,7 +9,8 @@ from optio.domain import pull_loop
 from optio.sandboxes.connection import Connection
 from optio.services.money import ledger
 
-append, charge, start, count = logs.append, ledger.charge, Connection.start, itertools.count()
+append, charge, start, remove = logs.append, ledger.charge, Connection.start, Connection.remove
+count = itertools.count()
 
 
 async def losing_lines(tx, turn, span, entries, report):
@@ -27,15 +28,15 @@ async def starting_twice(runner, turn, step, job):
         await start(runner, turn, "twin", job)
 
 
-async def leaving_desks(runner, turn, _folders):
-    await runner.stop(turn)
+async def leaving_homes(runner, turn, folders):
+    await remove(runner, turn, folders[:1])
 
 
 logs.append, ledger.charge, Connection.start, Connection.remove = (
     losing_lines,
     charging_twice,
     starting_twice,
-    leaving_desks,
+    leaving_homes,
 )
 pull_loop._await_checks = lambda *_: None
 fitting = queue.fitting
