@@ -11,7 +11,8 @@ RUN apt-get update \
     && useradd --uid 1000 --create-home optio \
     && install --directory --owner optio --mode 700 /data /cache
 COPY --from=build /opt/optio /opt/optio
-ENV PATH=/opt/optio/bin:$PATH OPTIO_DATA_DIR=/data OPTIO_CACHE_DIR=/cache OPTIO_HOST=0.0.0.0 OPTIO_LOG_FORMAT=json
+ENV PATH=/opt/optio/bin:$PATH OPTIO_DATA_DIR=/data OPTIO_CACHE_DIR=/cache OPTIO_HOST=0.0.0.0 \
+    OPTIO_LOG_FORMAT=json OPTIO_LOG_LEVEL=info
 USER 1000
 EXPOSE 4000
 # Local sandboxes are orphaned on purpose, so something must reap them.

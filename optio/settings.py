@@ -11,6 +11,7 @@ from pydantic import (
     AliasChoices,
     BeforeValidator,
     Field,
+    FilePath,
     PositiveInt,
     SecretStr,
     ValidationInfo,
@@ -19,9 +20,11 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from optio.domain.errors import Invalid
+from optio.domain.values import AnyCase
 
 Runtime = Literal["local", "kubernetes", "none"]
 Milliseconds = PositiveInt
+Days = Annotated[float, Field(gt=0, le=36_500)]
 
 
 def _user_folder(variable: str, default: str) -> Path:
@@ -76,6 +79,16 @@ class Settings(BaseSettings):
     """Your own Temporal, as `host:port`."""
     temporal_namespace: str = "default"
     """The Temporal namespace."""
+    temporal_api_key: SecretStr | None = None
+    """For Temporal Cloud. It turns TLS on."""
+    temporal_tls: bool = False
+    """Reach Temporal over TLS. Each of the next three turns it on too."""
+    temporal_tls_ca: FilePath | None = None
+    """The certificate that Temporal's must be signed by, if that is not a public one."""
+    temporal_tls_cert: FilePath | None = None
+    """Optio's certificate, for mutual TLS."""
+    temporal_tls_key: FilePath | None = None
+    """That certificate's key."""
     temporal_ui_url: BaseUrl | None = None
     """Where people open Temporal's UI. Each task's page links to its workflow there."""
 
@@ -160,6 +173,19 @@ class Settings(BaseSettings):
     """The gap between sweeps for idle sandboxes, and for work whose hint was lost."""
     reconcile_resync_interval: Milliseconds = 300_000
     """The gap between checks that every live task has its workflow."""
+
+    log_format: Literal["text", "json"] = "text"
+    """Of Optio's own log."""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "warning"
+    """At `info`, each change of a task's state is logged."""
+    metrics_listen: Annotated[str, Field(pattern=r":\d+$"), Listener] | None = None
+    """Where to serve `/metrics` and `/alive`, with no authentication, as `host:port`."""
+    log_retention_days: Days | None = None
+    """How long a finished run keeps its log and its saved work. By default, for ever."""
+    run_retention_days: Days | None = None
+    """How long a finished run is kept. By default, for ever."""
+    ledger_retention_days: Days | None = None
+    """How long the record of spending and the audit are kept. By default, for ever."""
 
     @field_validator("data_dir", "cache_dir")
     @classmethod

@@ -2,16 +2,20 @@
 
 import asyncio
 import functools
+import logging
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from optio.db.database import Unavailable
 from optio.domain.errors import Curable
-from optio.domain.workflows import HEARTBEAT_TIMEOUT, Activity
+from optio.domain.workflows import CURRENT_RUN, HEARTBEAT_TIMEOUT, Activity, run_of
 from optio.services.engine import Engine
+
+log = logging.getLogger(__name__)
 
 Step = Callable[[Any], Awaitable[Any]]
 
@@ -39,12 +43,19 @@ def _heartbeating(step: Step) -> Step:
 
     @functools.wraps(step)
     async def run(argument: Any) -> Any:
+        CURRENT_RUN.set(run_of(activity.info().workflow_id or ""))
         beating = asyncio.create_task(beat())
         try:
             return await step(argument)
-        except Curable as error:
-            delay = timedelta(seconds=error.retry_after) if error.retry_after else None
-            raise ApplicationError(str(error), type="Curable", next_retry_delay=delay) from None
+        except (Curable, Unavailable) as error:
+            log.warning("%s will be tried again: %s", activity.info().activity_type, error)
+            seconds = error.retry_after if isinstance(error, Curable) else None
+            raise ApplicationError(
+                str(error),
+                type="Curable",
+                next_retry_delay=timedelta(seconds=seconds) if seconds else None,
+                category=ApplicationErrorCategory.BENIGN,  # or the SDK logs it again, with a traceback
+            ) from None
         finally:
             beating.cancel()
 

@@ -26,6 +26,7 @@ from optio.api import (
     repos,
     secrets,
     sockets,
+    subscriptions,
     tasks,
     templates,
     triggers,
@@ -56,6 +57,7 @@ _MODULES = (
     apply,
     apps,
     issues,
+    subscriptions,
     aliases,
     sockets,
 )

@@ -19,6 +19,7 @@ from optio.cli import (
     steering,
     tasks,
     triggers,
+    upkeep,
 )
 from optio.cli.client import Refused, Unreachable
 from optio.cli.output import note
@@ -44,6 +45,7 @@ for commands in (
     budgets,
     apps,
     doctor,
+    upkeep,
 ):
     app.add_typer(commands.app)
 

@@ -68,6 +68,17 @@ async def latest_moves(tx: Transaction, workspace_id: UUID, count: int, end: str
     return await tx.all(moves.order_by(Event.txid.desc(), Event.seq.desc()).limit(count), end=end)
 
 
+async def adopt_restored(tx: Transaction) -> None:
+    """Events from another server's dump may bear future transaction ids, and would be streamed again."""
+    await tx.execute(
+        text("""
+            UPDATE events SET txid = '3'
+            WHERE workspace_id = ANY(ARRAY(SELECT id FROM workspaces))
+              AND txid >= pg_snapshot_xmax(pg_current_snapshot())
+        """)
+    )
+
+
 async def position(tx: Transaction) -> str:
     """A place in a workspace's stream.
 

@@ -1,17 +1,21 @@
 """Reading runs, and the one way to change a run's state."""
 
+import logging
 from typing import Any
 from uuid import UUID
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
 
-from optio.db import events, feed, outbox
+from optio.db import events, feed, notices, outbox
 from optio.db.database import Transaction
 from optio.db.tables import Log, Run, SavedWork, Turn
 from optio.domain.errors import Conflict, NotFound, WrongState
+from optio.domain.notices import occasion_of
 from optio.domain.pulls import PullState
 from optio.domain.runs import ENDED, WATCHED, WORKING, Kind, Move, State
 from optio.domain.text import cut, plain
+
+log = logging.getLogger(__name__)
 
 MAX_MESSAGE = 4000
 
@@ -64,6 +68,10 @@ async def transition(
     ends_a_wait = run.kind is Kind.APP_TASK and (move.to in ENDED or moved.attempt != run.attempt)
     if move.to is State.PROVISIONING or ends_a_watch or ends_a_wait:
         await outbox.add(tx, run.id, run.attempt)
+    occasion = occasion_of(move, is_merged=moved.pr_state is PullState.MERGED)
+    if occasion and not run.assessment:  # a review's trouble shows on its task
+        await notices.add(tx, moved, occasion)
+    log.info("%s to %s, by %s", run.state, move.to, move.trigger, extra={"run_id": run.id})
     if run.blocks_parent and run.parent_task_id and move.to not in WORKING:
         await outbox.add_if_watching(tx, run.parent_task_id)
     return moved
@@ -94,6 +102,7 @@ def _on_entering(move: Move, message: str | None) -> dict[str, Any]:
         "completed_at": now if move.to in ENDED else None,
         "not_before": None,
         "held_by": None,
+        "cleared_at": None,
         "activity_substate": "active",
     }
     if move.to is State.QUEUED:

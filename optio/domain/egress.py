@@ -56,6 +56,24 @@ def unwrap(address: Address) -> Address:
     return address.ipv4_mapped or address.sixtofour or address
 
 
+def refusal_to_notify(address: Address, *, allow_internal: bool) -> str | None:
+    """Why an outgoing webhook may not be sent there, or None if it may."""
+    address = unwrap(address)
+    if _is_for_metadata(address):
+        return "it is a link-local or cloud metadata address"
+    if not allow_internal and (_is_private(address) or address.is_multicast):
+        return "it is an internal address, and the webhook does not set allowInternal"
+    return None
+
+
+def _is_for_metadata(address: Address) -> bool:
+    return address.is_link_local or any(address in network for network in _METADATA)
+
+
+def _is_private(address: Address) -> bool:
+    return not address.is_global or (isinstance(address, IPv6Address) and address.is_site_local)
+
+
 def refusal(
     address: Address, port: int, *, is_this_host: bool, own_servers: Collection[tuple[Address, int]]
 ) -> str | None:
@@ -63,13 +81,12 @@ def refusal(
     address = unwrap(address)
     if is_this_host or address.is_loopback or address.is_unspecified or address in _THIS_NETWORK:
         return "it is the machine that Optio runs on"
-    if address.is_link_local or any(address in network for network in _METADATA):
+    if _is_for_metadata(address):
         return "it is a link-local or cloud metadata address"
     if address.is_multicast or address.is_reserved:
         return "it is a multicast or reserved address"
     if any((unwrap(server), server_port) == (address, port) for server, server_port in own_servers):
         return "it is one of Optio's own servers"
-    private = not address.is_global or (isinstance(address, IPv6Address) and address.is_site_local)
-    if private and port not in _WEB_PORTS:
+    if _is_private(address) and port not in _WEB_PORTS:
         return "private addresses are open only on ports 80 and 443"
     return None

@@ -1,5 +1,6 @@
 """The names and payloads that workflows share with the rest of Optio. Payloads hold only ids."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
@@ -10,6 +11,8 @@ from optio.domain.runs import Kind
 WORKFLOW_OF = {Kind.REPO_TASK: "RepoTask", Kind.STANDALONE_RUN: "StandaloneRun", Kind.APP_TASK: "AppTask"}
 HEARTBEAT_TIMEOUT = timedelta(seconds=5)
 """How long a dead worker goes unnoticed."""
+CURRENT_RUN: ContextVar[UUID | str] = ContextVar("run")
+"""The run that this step or request is for. Log lines carry it."""
 LOOK_AGAIN = "look_again"
 """The only signal. It carries nothing, so one that is lost, late or repeated does no harm."""
 
@@ -34,6 +37,11 @@ class Attempt:
     @property
     def workflow_id(self) -> str:
         return f"task-{self.run_id}-{self.number}"
+
+
+def run_of(workflow_id: str) -> str:
+    """Empty for a workflow that is no attempt."""
+    return workflow_id.removeprefix("task-").rpartition("-")[0] if workflow_id.startswith("task-") else ""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import orjson
 from optio.domain.addresses import RepoAddress
 from optio.domain.errors import Curable, Incurable
 from optio.forges.base import Forge
-from optio.forges.quota import Pauses, ReplyCache
+from optio.forges.quota import Pauses, ReplyCache, note_remaining
 from optio.forges.replies import Json, Reply
 
 TIMEOUT_SECONDS = 30
@@ -170,6 +170,7 @@ class Client:
                 raise Curable(
                     f"No answer from {name} at {host} ({cause}). Check the address and the network."
                 ) from error
+            note_remaining(urlsplit(url).netloc, secret, reply)
             if not self._pauses.note(self.credential, reply):
                 return reply
         wait = self._pauses.remaining(self.credential)

@@ -5,12 +5,24 @@ import zlib
 from collections import OrderedDict
 from collections.abc import Hashable
 
+from prometheus_client import Gauge
+
 from optio.forges.replies import Reply
 
 CACHE_BYTES = 32 << 20
 ENTRY_OVERHEAD_BYTES = 1024
 FIRST_PAUSE_SECONDS = 60
 LONGEST_PAUSE_SECONDS = 3600
+
+
+_REMAINING = Gauge(
+    "optio_host_quota_remaining", "Requests left, by the host's latest answer.", ["host", "secret"]
+)
+
+
+def note_remaining(host: str, secret_name: str, reply: Reply) -> None:
+    if (remaining := reply.number("x-ratelimit-remaining")) is not None:
+        _REMAINING.labels(host, secret_name).set(remaining)
 
 
 class ReplyCache:

@@ -8,6 +8,7 @@ from aiohttp import web
 from optio.db.database import Unavailable
 from optio.domain.agents import Provider
 from optio.domain.errors import Curable, Forbidden, Incurable, NotFound, OptioError, Unauthenticated
+from optio.domain.workflows import CURRENT_RUN
 from optio.gateway.git import GitRoutes
 from optio.gateway.lfs import LfsRoutes
 from optio.gateway.mcp import McpRoutes
@@ -52,6 +53,7 @@ def _guarded(passes: Passes, route: Route) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
             holder = await passes.admit(_token(request))
+            CURRENT_RUN.set(holder.run.id)
             guard = asyncio.create_task(_drop_when_revoked(passes, holder, request))
             try:
                 return await route(request, holder)

@@ -15,7 +15,7 @@ from aiohttp import web
 
 from optio.agent_types import AGENT_TYPES
 from optio.db.database import Unavailable
-from optio.db.tables.turns import OpenCall
+from optio.db.tables import OpenCall
 from optio.domain.agents import Provider
 from optio.domain.errors import Curable, Forbidden, Incurable, KeyRejected, NotFound
 from optio.domain.secrets import rejected

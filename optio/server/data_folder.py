@@ -16,13 +16,17 @@ from optio.domain.errors import CannotStart
 from optio.settings import Settings
 
 
+class InUse(CannotStart):
+    pass
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     with (_made(folder) / "up.lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise CannotStart(f"Optio is already running on {folder}. Stop it, or use --data.") from None
+            raise InUse(f"Optio is already running on {folder}. Stop it, or use --data.") from None
         yield
 
 

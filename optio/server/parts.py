@@ -24,6 +24,7 @@ from optio.gateway.doorway import Doorway
 from optio.gateway.proxy import Proxy
 from optio.programs import Programs
 from optio.sandboxes import open_sandboxes, unix
+from optio.server.monitoring import monitored
 from optio.server.process import in_background, listen
 from optio.services import install
 from optio.services.accounts.vault import Vault
@@ -55,7 +56,9 @@ async def running_core(settings: Settings) -> AsyncIterator[Core]:
         except DBAPIError as error:
             raise CannotStart(f"Cannot use the database. Check OPTIO_DATABASE_URL. {error.orig}") from None
         await stack.enter_async_context(in_background(db.feed.run()))
-        yield Core(settings, db, vault, forges, install_id)
+        core = Core(settings, db, vault, forges, install_id)
+        await stack.enter_async_context(monitored(core))
+        yield core
 
 
 @asynccontextmanager
@@ -90,7 +93,7 @@ async def running_worker(core: Core, programs: Programs, *, is_alone: bool = Fal
     assert settings.temporal_address
     sandboxes = open_sandboxes(settings, programs, core.install_id)
     await sandboxes.check()
-    temporal = await Temporal.connect(settings.temporal_address, settings.temporal_namespace, core.install_id)
+    temporal = await Temporal.connect(settings, core.install_id)
     engine = Engine(core, sandboxes, temporal)
     worker = Worker(
         temporal.client,

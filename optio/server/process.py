@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import logging
 import signal
 import socket
 from collections.abc import AsyncIterator, Coroutine
@@ -16,7 +15,6 @@ from optio.domain.errors import CannotStart
 
 def run(main: Coroutine[Any, Any, int]) -> int:
     """SIGTERM and Ctrl-C cancel `main`, which then stops its parts in the reverse of their order."""
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
 
     async def until_signalled() -> int:
         task = asyncio.create_task(main)

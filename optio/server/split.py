@@ -4,7 +4,7 @@ import asyncio
 
 from optio.domain.errors import CannotStart
 from optio.programs import Programs
-from optio.server import process
+from optio.server import logs, process
 from optio.server.data_folder import announce, with_admin_token, with_encryption_key
 from optio.server.parts import running_api, running_core, running_worker
 from optio.settings import Settings
@@ -31,7 +31,18 @@ def serve_worker(settings: Settings) -> int:
     return process.run(main())
 
 
+def migrate(settings: Settings) -> int:
+    async def main() -> int:
+        async with running_core(keyed):
+            print("The database is up to date.")
+            return 0
+
+    keyed = _checked(settings, "database_url", "encryption_key")
+    return process.run(main())
+
+
 def _checked(settings: Settings, *needed: str) -> Settings:
+    logs.configure(settings)
     if unset := [f"OPTIO_{name.upper()}" for name in needed if not getattr(settings, name)]:
         raise CannotStart(f"Set {' and '.join(unset)}, or use `optio up`, which runs servers of its own.")
     return with_encryption_key(settings)

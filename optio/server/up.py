@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pydantic import SecretStr
 
 from optio.programs import Programs
-from optio.server import data_folder, process
+from optio.server import data_folder, logs, process
 from optio.server.embedded import run_postgres, run_temporal
 from optio.settings import Settings
 
@@ -29,6 +29,7 @@ WhileUp = Callable[[Running], Awaitable[int | None]]
 
 
 def serve(settings: Settings, while_up: WhileUp | None = None) -> int:
+    logs.configure(settings)
     with data_folder.claimed(settings.data_dir):
         return process.run(_serve(settings, while_up))
 

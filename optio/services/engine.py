@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from optio.db import feed, outbox
+from optio.db import feed, notices, outbox
 from optio.db.database import Unavailable
 from optio.domain.errors import OptioError
 from optio.sandboxes.base import Sandboxes
@@ -19,6 +19,7 @@ from optio.services.execution.passes import Passes
 from optio.services.execution.pool import Pool
 from optio.services.execution.turns import Turns
 from optio.services.execution.worktrees import Worktrees
+from optio.services.operations import notifier, retention
 from optio.services.pulls.delivery import Delivery
 from optio.services.pulls.pushes import Pushes
 from optio.services.pulls.watch import Watch
@@ -67,6 +68,9 @@ class Engine:
             self._repeat(self.ticks.fire_overdue, sweep_s),
             self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
             self._repeat(self._block_stranded, min(sweep_s, 30)),
+
+            self._repeat(self._notify, sweep_s, notices.DUE),
+            self._repeat(self._expire, resync_s),
             self._repeat(self._forget_old_answers, 3600),
             *(self._repeat(chore, gap_s, *hints) for chore, gap_s, hints in issue_chores.chores(self.core)),
         )
@@ -92,6 +96,12 @@ class Engine:
 
     async def _block_stranded(self) -> None:
         await app_turns.block_stranded(self.core.db)
+
+    async def _notify(self) -> float | None:
+        return await notifier.send_due(self.core)
+
+    async def _expire(self) -> float | None:
+        return await retention.sweep(self.core.db, self.core.settings)
 
     async def _forget_old_answers(self) -> None:
         async with self.core.db.autocommit() as tx:

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from sqlalchemy import delete, insert, select
 
+from optio.db import events
 from optio.db.database import Database, Transaction
 from optio.db.migrations import migrate
 from optio.db.tables import ApiKey, Install
@@ -17,6 +18,7 @@ async def prepare(db: Database, vault: Vault, admin_token: str | None) -> UUID:
         await migrate(tx)
         install = await tx.first(select(Install)) or await _found(tx, vault)
         vault.open(install.key_check)
+        await events.adopt_restored(tx)
         if admin_token:
             await tx.execute(delete(ApiKey).where(ApiKey.purpose == keys.Purpose.ADMIN_TOKEN))
             await tx.execute(delete(ApiKey).where(ApiKey.digest == keys.digest(admin_token)))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 from temporalio.api.enums.v1 import IndexedValueType
@@ -14,11 +15,12 @@ from temporalio.common import (
     TypedSearchAttributes,
 )
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from optio.domain.errors import CannotStart, Curable
 from optio.domain.runs import Kind
 from optio.domain.workflows import LOOK_AGAIN, WORKFLOW_OF, Attempt
+from optio.settings import Settings
 
 RPC_TIMEOUT = timedelta(seconds=5)
 
@@ -43,12 +45,25 @@ class Temporal:
         self._searchable: bool | None = None
 
     @classmethod
-    async def connect(cls, address: str, namespace: str, install_id: UUID) -> "Temporal":
+    async def connect(cls, settings: Settings, install_id: UUID) -> "Temporal":
+        address, key = settings.temporal_address or "", settings.temporal_api_key
+        files = {
+            "server_root_ca_cert": settings.temporal_tls_ca,
+            "client_cert": settings.temporal_tls_cert,
+            "client_private_key": settings.temporal_tls_key,
+        }
+        given: dict[str, Any] = {name: path.read_bytes() for name, path in files.items() if path}
         try:
-            return cls(await Client.connect(address, namespace=namespace), install_id)
-        except RuntimeError as error:
+            client = await Client.connect(
+                address,
+                namespace=settings.temporal_namespace,
+                api_key=key.get_secret_value().strip() if key else None,
+                tls=TLSConfig(**given) if given else settings.temporal_tls or bool(key),
+            )
+            return cls(client, install_id)
+        except (RuntimeError, ValueError) as error:
             raise CannotStart(
-                f"Cannot reach Temporal at {address}. Check OPTIO_TEMPORAL_ADDRESS. ({error})"
+                f"Cannot reach Temporal at {address}. Check the OPTIO_TEMPORAL_ settings. ({error})"
             ) from None
 
     async def ensure(self, attempt: Attempt, label: Label, *, wake: bool) -> None:

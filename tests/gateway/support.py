@@ -34,7 +34,9 @@ class _Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         call = SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=body)
-        if self.command == "GET" and self.path.partition("?")[0].endswith("/models"):  # a key is tried when it is stored
+        if self.command == "GET" and self.path.partition("?")[0].endswith(
+            "/models"
+        ):  # a key is tried when it is stored
             status, headers, pieces = whole({})
         else:
             self.server.calls.append(call)

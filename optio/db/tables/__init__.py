@@ -4,11 +4,12 @@ from optio.db.tables.accounts import Answer, ApiKey, Install, Member, Secret, Us
 from optio.db.tables.apps import IS_UNARCHIVED, App, AppVersion, DataTable, TaskLink
 from optio.db.tables.definitions import DedupeKey, Definition, PromptTemplate, Repo, Trigger, TriggerDelivery
 from optio.db.tables.money import MonthlyBudget, Spend
+from optio.db.tables.notices import Notice, Subscription
 from optio.db.tables.runs import HAS_LOOSE_ENDS, Dependency, Event, OutboxRow, Run
 from optio.db.tables.staff import Agent, AuditRow, Group
 from optio.db.tables.talk import Comment, Message
 from optio.db.tables.tickets import HostDelivery, IssueWatch, Ticket
-from optio.db.tables.turns import Log, Sandbox, SavedWork, Turn
+from optio.db.tables.turns import Log, OpenCall, Sandbox, SavedWork, Turn
 
 __all__ = [
     "HAS_LOOSE_ENDS",
@@ -33,6 +34,8 @@ __all__ = [
     "Member",
     "Message",
     "MonthlyBudget",
+    "Notice",
+    "OpenCall",
     "OutboxRow",
     "PromptTemplate",
     "Repo",
@@ -41,6 +44,7 @@ __all__ = [
     "SavedWork",
     "Secret",
     "Spend",
+    "Subscription",
     "TaskLink",
     "Ticket",
     "Trigger",

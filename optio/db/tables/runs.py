@@ -103,7 +103,9 @@ class Run(Table):
     started_at: Mapped[datetime | None]
     last_activity_at: Mapped[datetime | None]
     last_message_at: Mapped[datetime | None]
-    completed_at: Mapped[datetime | None]
+    completed_at: Mapped[datetime | None] = mapped_column(index=True)
+    cleared_at: Mapped[datetime | None]
+    """When its log and its saved work expired."""
 
 
 class Event(Table):

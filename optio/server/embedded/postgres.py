@@ -1,5 +1,6 @@
 """The embedded PostgreSQL: on loopback, behind a password that only its folder holds."""
 
+import asyncio
 import os
 import secrets
 import shutil
@@ -8,11 +9,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from signal import SIGINT
 
+from yarl import URL
+
 from optio.domain.errors import CannotStart
 from optio.programs import Programs
 from optio.server.embedded.ports import LOOPBACK, choose_port
 from optio.server.embedded.supervisor import Supervisor, supervising
 
+PACKAGE = "postgresql=18"
 SETTINGS = {
     "listen_addresses": LOOPBACK,
     "unix_socket_directories": "",  # a data folder's path may be too long for a socket
@@ -26,7 +30,7 @@ SETTINGS = {
 @asynccontextmanager
 async def run_postgres(programs: Programs, folder: Path) -> AsyncIterator[str]:
     """Yield the URL of a database that is ready."""
-    async with supervising("PostgreSQL", await programs.conda("postgresql=18"), folder) as supervisor:
+    async with supervising("PostgreSQL", await programs.conda(PACKAGE), folder) as supervisor:
         data, password_file = supervisor.folder / "data", supervisor.folder / "password"
         if not data.exists():
             await _create_cluster(supervisor, data, password_file)
@@ -47,7 +51,27 @@ async def run_postgres(programs: Programs, folder: Path) -> AsyncIterator[str]:
             ready_text="database system is ready to accept connections",
             stop=SIGINT,  # SIGTERM would wait for every client to leave
         ):
-            yield f"postgresql://optio:{password_file.read_text().strip()}@{LOOPBACK}:{port}/postgres"
+            yield url_of(folder)
+
+
+def url_of(folder: Path) -> str:
+    password, port = ((folder / name).read_text().strip() for name in ("password", "port"))
+    return f"postgresql://optio:{password}@{LOOPBACK}:{port}/postgres"
+
+
+async def run_client(programs: Programs, url: str, program: str, *arguments: str) -> None:
+    """The password goes in the environment, which other users cannot read."""
+    address, prefix = URL(url), await programs.conda(PACKAGE)
+    process = await asyncio.create_subprocess_exec(
+        prefix / "bin" / program,
+        f"--dbname={address.with_password(None)}",
+        *arguments,
+        env={"PGPASSWORD": address.password or ""},
+        stderr=asyncio.subprocess.PIPE,
+    )
+    _, complaint = await process.communicate()
+    if process.returncode:
+        raise CannotStart(f"{program} failed: {complaint.decode(errors='replace').strip()}")
 
 
 async def _create_cluster(supervisor: Supervisor, data: Path, password_file: Path) -> None:

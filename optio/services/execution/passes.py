@@ -12,8 +12,7 @@ from sqlalchemy import bindparam, func, select
 
 from optio.db import feed, runs, turns
 from optio.db.database import Database, Transaction, Unavailable
-from optio.db.tables import Run, Sandbox, Turn
-from optio.db.tables.turns import OpenCall
+from optio.db.tables import OpenCall, Run, Sandbox, Turn
 from optio.domain.errors import Forbidden, Unauthenticated
 from optio.domain.runs import Kind
 from optio.domain.sandboxes import SandboxSpec

@@ -17,7 +17,7 @@ from optio.services.automation import definitions
 WORKSPACE = "workspace"
 
 _THIS_MONTH = cast(func.date_trunc("month", func.now()), Date)
-_SPENT = case((MonthlyBudget.month == _THIS_MONTH, MonthlyBudget.spent_usd), else_=0)
+SPENT = case((MonthlyBudget.month == _THIS_MONTH, MonthlyBudget.spent_usd), else_=0)
 _KEY = ["workspace_id", "subject"]
 
 SPENT_BY_RUN = (
@@ -25,7 +25,7 @@ SPENT_BY_RUN = (
     .where(
         MonthlyBudget.workspace_id == Run.workspace_id,
         MonthlyBudget.subject.in_([literal(WORKSPACE), Run.agent_type, cast(Run.definition_id, Text)]),
-        MonthlyBudget.monthly_usd <= _SPENT,
+        MonthlyBudget.monthly_usd <= SPENT,
     )
     .limit(1)
     .scalar_subquery()
@@ -65,7 +65,7 @@ async def spent(tx: Transaction, run: Run, definition_id: UUID | None) -> str | 
     """The subject of a budget that has nothing left."""
     own = select(MonthlyBudget.subject).where(MonthlyBudget.workspace_id == run.workspace_id)
     covers = MonthlyBudget.subject.in_(_subjects(run, definition_id))
-    return await tx.value(own.where(covers, MonthlyBudget.monthly_usd <= _SPENT).limit(1))
+    return await tx.value(own.where(covers, MonthlyBudget.monthly_usd <= SPENT).limit(1))
 
 
 async def count(tx: Transaction, run: Run, definition_id: UUID | None, amount: Decimal) -> None:
@@ -76,7 +76,7 @@ async def count(tx: Transaction, run: Run, definition_id: UUID | None, amount: D
     added = insert(MonthlyBudget).values([row | {"month": _THIS_MONTH} for row in rows])
     await tx.execute(
         added.on_conflict_do_update(
-            index_elements=_KEY, set_={"spent_usd": _SPENT + amount, "month": _THIS_MONTH}
+            index_elements=_KEY, set_={"spent_usd": SPENT + amount, "month": _THIS_MONTH}
         )
     )
 
@@ -98,9 +98,9 @@ async def set_limit(tx: Transaction, caller: Caller, limit: Limit) -> None:
 
 async def listing(tx: Transaction, caller: Caller) -> list[Standing]:
     """Of whatever has a limit, or has spent something this month."""
-    own = select(MonthlyBudget.subject, MonthlyBudget.monthly_usd, _SPENT.label("spent_usd")).where(
+    own = select(MonthlyBudget.subject, MonthlyBudget.monthly_usd, SPENT.label("spent_usd")).where(
         MonthlyBudget.workspace_id == caller.workspace_id,
-        MonthlyBudget.monthly_usd.is_not(None) | (_SPENT > 0),
+        MonthlyBudget.monthly_usd.is_not(None) | (SPENT > 0),
     )
     return [
         Standing(
@@ -109,5 +109,5 @@ async def listing(tx: Transaction, caller: Caller) -> list[Standing]:
             monthly_usd=row.monthly_usd,
             spent_usd=row.spent_usd,
         )
-        for row in await tx.execute(own.order_by(_SPENT.desc(), MonthlyBudget.subject.desc()))
+        for row in await tx.execute(own.order_by(SPENT.desc(), MonthlyBudget.subject.desc()))
     ]

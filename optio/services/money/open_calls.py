@@ -7,8 +7,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db.database import Transaction
-from optio.db.tables import Turn
-from optio.db.tables.turns import OpenCall
+from optio.db.tables import OpenCall, Turn
 
 _GRACE = timedelta(seconds=10)
 """For a worker that is alive to charge a call that its turn's end cut off. It knows more of the answer."""

@@ -1,0 +1,1 @@
+"""What keeps an install healthy, and tells people how it is doing."""
