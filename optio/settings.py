@@ -19,6 +19,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from optio.domain import admittance
 from optio.domain.errors import Invalid
 from optio.domain.values import AnyCase
 
@@ -51,6 +52,9 @@ BaseUrl = Annotated[
     str, BeforeValidator(lambda url: url.strip().rstrip("/")), Field(pattern=r"^https?://[^\s/]\S*$")
 ]
 Listener = AfterValidator(lambda address: host_and_port(address) and address)
+
+
+_RULES = BeforeValidator(lambda rules: admittance.parse_rules(rules) if isinstance(rules, str) else rules)
 
 
 class Settings(BaseSettings):
@@ -100,6 +104,19 @@ class Settings(BaseSettings):
     """Treat every caller as the first owner."""
     allowed_origins: Annotated[list[str], NoDecode, _separated_by(",")] = []
     """Other web origins that may call the API, separated by commas."""
+
+    oidc_issuer: BaseUrl | None = None
+    """An OpenID Connect provider, for single sign-on."""
+    oidc_client_id: str | None = None
+    """Optio's client id there."""
+    oidc_client_secret: SecretStr | None = None
+    """That client's secret."""
+    oidc_roles: Annotated[admittance.Rules, NoDecode, _RULES] = {}
+    """Who is admitted, as in `@example.com=viewer, platform=admin`: domains and groups, with their roles."""
+    oidc_scopes: str = "openid email profile"
+    """Some providers tell of groups only with the scope `groups`."""
+    oidc_groups_claim: str = "groups"
+    """The claim that lists a person's groups."""
 
     runtime: Runtime = "local"
     """Where agents run. `none` runs them with no isolation, as your own user."""
@@ -198,6 +215,16 @@ class Settings(BaseSettings):
         if not url and others.data.get("runtime") == "kubernetes":
             raise Invalid("must be set to the address at which pods reach the gateway, as http://host:port")
         return url
+
+    @field_validator("oidc_roles")
+    @classmethod
+    def _needed_to_sign_on(cls, rules: admittance.Rules, others: ValidationInfo) -> admittance.Rules:
+        given = others.data
+        if given.get("oidc_issuer") and not (
+            rules and given.get("oidc_client_id") and given.get("public_url")
+        ):
+            raise Invalid("must be set for single sign-on, as must OPTIO_OIDC_CLIENT_ID and OPTIO_PUBLIC_URL")
+        return rules
 
     @property
     def gateway_address(self) -> tuple[str, int] | None:

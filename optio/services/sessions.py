@@ -13,12 +13,14 @@ NAME = "Browser session"
 LIFE = timedelta(days=30)
 
 
-async def begin(tx: Transaction, caller: Caller, signed_in_with: str) -> tuple[str, datetime]:
+async def begin(
+    tx: Transaction, caller: Caller, signed_in_with: str = "", life: timedelta = LIFE
+) -> tuple[str, datetime]:
     """Its token and its end, which is no later than that of the token it was made from."""
     own = delete(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.name == NAME)
     await tx.execute(own.where(ApiKey.expires_at < func.now()))
     limit = await tx.value(select(ApiKey.expires_at).where(ApiKey.digest == keys.digest(signed_in_with)))
-    token, end = keys.new_token(), min(filter(None, [limit, datetime.now(UTC) + LIFE])).astimezone(UTC)
+    token, end = keys.new_token(), min(filter(None, [limit, datetime.now(UTC) + life])).astimezone(UTC)
     await keys.create(tx, caller, NAME, token, end)
     return token, end
 

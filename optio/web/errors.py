@@ -27,7 +27,7 @@ def _as_page(answer: Any) -> Any:
         refusal: Response = await answer(request, error)
         if request.scope.get("method") != "GET" or request.url.path.startswith("/api/"):
             return refusal
-        if (status := refusal.status_code) == 401 and request.url.path != "/sign-in":
+        if (status := refusal.status_code) == 401 and not request.url.path.startswith("/sign-in"):
             wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
             return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
         title, message = _TITLES.get(status, "That did not work"), orjson.loads(refusal.body)["error"]

@@ -1,6 +1,7 @@
 """Signing in and out. The cookie holds a key of its own, never the token that was signed in with."""
 
 import re
+from datetime import datetime
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
@@ -22,11 +23,9 @@ class Credentials(Record):
 
 @routes.get("/sign-in")
 async def form_or_link(request: Request, core: Services, token: str = "") -> Response:
-    wanted = request.query_params.get("next", "")
-    destination = wanted if _OWN_PAGE.fullmatch(wanted) else "/"
     if not token:
-        return render(request, "sign_in.html", next=destination, message=None)
-    return await _with_session(RedirectResponse(destination, 303), request, core, token)
+        return render(request, "sign_in.html", next=destination(request), message=None)
+    return await _with_session(RedirectResponse(destination(request), 303), request, core, token)
 
 
 @routes.post("/sign-in")
@@ -48,7 +47,19 @@ async def _with_session(response: Response, request: Request, core: Core, token:
     caller = await identify(request, token.strip(), anyone=True)
     caller.require_person()
     async with core.db.transaction() as tx:
-        session, expires_at = await sessions.begin(tx, caller, token.strip())
+        session = await sessions.begin(tx, caller, token.strip())
+    return await keep_session(response, request, core, *session)
+
+
+def destination(request: Request) -> str:
+    wanted = request.query_params.get("next", "")
+    return wanted if _OWN_PAGE.fullmatch(wanted) else "/"
+
+
+async def keep_session(
+    response: Response, request: Request, core: Core, session: str, expires_at: datetime
+) -> Response:
+    async with core.db.autocommit() as tx:
         await sessions.end(tx, request.cookies.get(SESSION_COOKIE, ""))
     is_secure = request.url.scheme == "https" or (core.settings.public_url or "").startswith(
         f"https://{request.url.netloc}"

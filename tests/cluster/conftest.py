@@ -8,7 +8,7 @@ from tests.support import cluster
 @pytest.fixture(autouse=True, scope="session")
 def only_the_test_cluster():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("KUBECONFIG", cluster.kubeconfig())
+        patch.setenv("KUBECONFIG", cluster.workers_kubeconfig())
         yield
 
 

@@ -1,13 +1,9 @@
 """What only pods promise."""
 
 import asyncio
-import json
-from pathlib import Path
 from uuid import uuid4
 
 import pytest
-from kubernetes import client
-from ruamel.yaml import YAML
 
 from optio.agent_types import AGENT_TYPES
 from optio.domain.errors import CannotStart, Curable, Incurable
@@ -15,7 +11,6 @@ from optio.domain.sandboxes import SandboxSpec
 from optio.programs import Programs
 from optio.sandboxes import open_sandboxes
 from optio.sandboxes.base import Exit, RunnerUnreachable, SandboxLost
-from optio.sandboxes.kubernetes.pods import PERMISSIONS
 from tests.sandboxes.support import begin, follow, printed, processes_of, run
 from tests.support import cluster
 from tests.support.waiting import until
@@ -105,39 +100,12 @@ async def test_a_full_quota_refuses_only_new_pods(sandboxes, sandbox, namespace)
         await sandboxes.create(uuid4())
 
 
-async def test_the_documented_role_is_needed_and_enough(sandboxes, sandbox, namespace, tmp_path, monkeypatch):
-    request = {"spec": {"audiences": []}}
-    token = (
-        cluster.admin().create_namespaced_service_account_token("default", namespace, request).status.token
-    )
-    kubeconfig = YAML(typ="safe").load(Path(cluster.kubeconfig()))
-    for user in kubeconfig["users"]:
-        user["user"] = {"token": token}
-    (tmp_path / "config").write_text(json.dumps(kubeconfig))
-    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+async def test_an_account_without_the_role_is_told_what_it_lacks(sandboxes, sandbox, namespace, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", cluster.kubeconfig_of(namespace, "default"))
     with pytest.raises(CannotStart, match="may not create pods, delete pods"):
         await sandboxes.check()
     with pytest.raises(Incurable, match='cannot create resource "pods"'):
         await sandboxes.create(sandbox)
-
-    rbac, named = client.RbacAuthorizationV1Api(cluster.admin().api_client), {"metadata": {"name": "optio"}}
-    rules = [
-        {"apiGroups": [""], "resources": [kind], "verbs": list(verbs)} for kind, verbs in PERMISSIONS.items()
-    ]
-    rbac.create_namespaced_role(namespace, named | {"rules": rules})
-    binding = {
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": "optio"},
-        "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": namespace}],
-    }
-    rbac.create_namespaced_role_binding(namespace, named | binding)
-    review = {
-        "user": f"system:serviceaccount:{namespace}:default",
-        "resourceAttributes": {"namespace": namespace, "verb": "create", "resource": "pods"},
-    }
-    reviews = client.AuthorizationV1Api(cluster.admin().api_client)
-    until(lambda: reviews.create_subject_access_review({"spec": review}).status.allowed)
-    await sandboxes.check()
-    await sandboxes.create(sandbox)
 
 
 async def test_an_eviction_is_named_even_once_the_pod_is_gone(sandboxes, sandbox, runner, namespace):

@@ -28,7 +28,7 @@ def namespace():
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model, namespace):
     settings = {
-        "KUBECONFIG": cluster.kubeconfig(),
+        "KUBECONFIG": cluster.workers_kubeconfig(),
         "OPTIO_RUNTIME": "kubernetes",
         "OPTIO_NAMESPACE": namespace,
         "OPTIO_GATEWAY_URL": cluster.gateway_url(),
@@ -60,9 +60,8 @@ def test_a_restricted_pod_has_a_policy_and_the_proxy(optio, github, server, name
     optio.wait_for_log(task_id, "fetched")
     assert test_network_policy.verdicts(optio, task_id) == ["listed", "unlisted"]
 
-    [policy] = (
-        client.NetworkingV1Api(cluster.admin().api_client).list_namespaced_network_policy(namespace).items
-    )
+    policies = client.NetworkingV1Api(cluster.admin().api_client).list_namespaced_network_policy(namespace)
+    [policy] = [each for each in policies.items if each.metadata.name.startswith("optio-")]
     selected = policy.spec.pod_selector.match_labels.items()
     fenced = [name for name, pod in pods(namespace).items() if selected <= pod.metadata.labels.items()]
     assert fenced == [pod_of(optio, task_id)]

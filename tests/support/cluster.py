@@ -1,5 +1,6 @@
 """The test cluster. `python -m tests.support.cluster DIR` adds the test images to the one running in DIR."""
 
+import atexit
 import hashlib
 import io
 import json
@@ -9,16 +10,19 @@ import subprocess
 import sys
 import tarfile
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-from kubernetes import client, config
+from kubernetes import client, config, utils
+from ruamel.yaml import YAML
 
+from tests.support.chart import CHART, REQUIRED, helm
 from tests.support.waiting import until
 
+RELEASE = "optio-release"
 AGENT, STANDIN, NO_GIT, NO_PYTHON = (
     f"localhost/{name}:1" for name in ("agent", "standin", "no-git", "no-python")
 )
@@ -28,9 +32,53 @@ def kubeconfig():
     return os.environ["OPTIO_TEST_KUBECONFIG"]
 
 
+def api_client(path):
+    return config.new_client_from_config(path, persist_config=False)
+
+
 @cache
 def admin():
-    return client.CoreV1Api(config.new_client_from_config(kubeconfig(), persist_config=False))
+    return client.CoreV1Api(api_client(kubeconfig()))
+
+
+def documents(text):
+    return list(filter(None, YAML(typ="safe").load_all(text)))
+
+
+@cache
+def _from_chart(template):
+    options = [
+        "--namespace",
+        RELEASE,
+        "--kube-version",
+        "1.34.0",
+        "--set",
+        "sandboxes.namespace=SANDBOXES",
+        *REQUIRED,
+    ]
+    return helm("template", "optio", CHART, "--show-only", f"templates/{template}", *options)
+
+
+@cache
+def workers_kubeconfig():
+    """Of the chart's service account. It is all that Optio holds in these tests."""
+    account = next(each for each in documents(_from_chart("worker.yaml")) if each["kind"] == "ServiceAccount")
+    for needed in {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": RELEASE}}, account:
+        with suppress(utils.FailToCreateError):  # another test process was first
+            utils.create_from_dict(admin().api_client, needed, namespace=RELEASE)
+    return kubeconfig_of(RELEASE, account["metadata"]["name"])
+
+
+def kubeconfig_of(namespace, account):
+    issued = admin().create_namespaced_service_account_token(account, namespace, {"spec": {"audiences": []}})
+    [settings] = documents(Path(kubeconfig()).read_text())
+    for user in settings["users"]:
+        user["user"] = {"token": issued.status.token}
+    descriptor, path = tempfile.mkstemp(prefix="optio-kubeconfig-")
+    atexit.register(os.unlink, path)
+    with os.fdopen(descriptor, "w") as file:
+        json.dump(settings, file)
+    return path
 
 
 def gateway_url():
@@ -44,8 +92,10 @@ def gateway_url():
 
 @contextmanager
 def fresh_namespace():
-    name, labels = f"optio-test-{uuid4().hex[:8]}", {"pod-security.kubernetes.io/enforce": "restricted"}
-    admin().create_namespace({"metadata": {"name": name, "labels": labels}})
+    """For sandboxes, as the chart makes it."""
+    name = f"optio-test-{uuid4().hex[:8]}"
+    for each in documents(_from_chart("sandboxes.yaml").replace("SANDBOXES", name)):
+        utils.create_from_dict(admin().api_client, each)
     try:
         until(lambda: admin().list_namespaced_service_account(name).items)
         yield name

@@ -151,8 +151,8 @@ class Client:
 class Server:
     """`optio up`, `optio api` or `optio worker`, which a test may stop, kill and start again."""
 
-    def __init__(self, folder, command="up", **settings):
-        self.folder, self.command, self.port = folder, command, free_port()
+    def __init__(self, folder, command="up", port=None, **settings):
+        self.folder, self.command, self.port = folder, command, port or free_port()
         self.data, self.url = folder / "data", f"http://127.0.0.1:{self.port}"
         (folder / "home").mkdir(parents=True, exist_ok=True)
         own = {"OPTIO_ADMIN_TOKEN": TOKEN, "OPTIO_DATA_DIR": str(self.data), "OPTIO_PORT": str(self.port)}

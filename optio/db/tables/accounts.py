@@ -33,6 +33,8 @@ class User(Table):
     id: Mapped[Id]
     display_name: Mapped[str]
     email: Mapped[str | None]
+    identity: Mapped[str | None] = mapped_column(unique=True)
+    """The issuer and the subject, for someone who signs in through OpenID Connect."""
     created_at: Mapped[Now]
 
 

@@ -1,0 +1,98 @@
+"""The chart and the compose file. Their images cannot be built here, so neither's Optio is ever started."""
+
+import json
+import os
+import subprocess
+from uuid import uuid4
+
+import pytest
+from kubernetes import client
+
+from optio.server.embedded import temporal
+from optio.settings import Settings
+from tests.support import cluster
+from tests.support.chart import CHART, REQUIRED, helm, program
+from tests.support.waiting import until
+
+EVERYTHING = {
+    "ingress": {"host": "optio.example.com", "className": "nginx", "tlsSecretName": "certificate"},
+    "imagePullSecrets": ["registry"],
+    "postgresSecretName": "postgres-ca",
+    "temporal": {"tls": True},
+    "settings": {"OPTIO_MAX_CONCURRENT": 50, "OPTIO_TURN_TIMEOUT_MS": 14400000},
+    "sandboxes": {
+        "nodeSelector": {"pool": "agents"},
+        "tolerations": [{"key": "agents", "operator": "Exists"}],
+        "imagePullSecrets": ["one", "two"],
+        "extraEgress": [{"to": [{"ipBlock": {"cidr": "10.1.0.0/16"}}], "ports": [{"port": 443}]}],
+    },
+}
+
+
+def test_the_cluster_takes_the_whole_chart_and_optio_takes_its_settings(namespace, tmp_path, monkeypatch):
+    (values := tmp_path / "values.json").write_text(json.dumps(EVERYTHING))
+    where = ["--kubeconfig", cluster.kubeconfig(), "--namespace", namespace]
+    options = [
+        *where,
+        *REQUIRED,
+        "--values",
+        values,
+        "--set",
+        f"sandboxes.namespace=sandboxes-{uuid4().hex[:8]}",
+    ]
+    helm("lint", "--strict", CHART, *options)
+    helm("install", "optio", CHART, "--no-hooks", *options)
+    try:
+        [job] = cluster.documents(helm("get", "hooks", "optio", *where))
+        client.BatchV1Api(cluster.admin().api_client).create_namespaced_job(
+            namespace, job, field_validation="Strict"
+        )
+        # The namespace admits only pods of the restricted level.
+        pods = until(
+            lambda: len(found := cluster.admin().list_namespaced_pod(namespace).items) == 5 and found
+        )
+    finally:
+        helm("uninstall", "optio", *where)
+
+    for variable in pods[0].spec.containers[0].env:
+        assert variable.name.removeprefix("OPTIO_").lower() in Settings.model_fields
+        monkeypatch.setenv(variable.name, variable.value or "")
+    settings = Settings()
+    assert (settings.public_url, settings.turn_timeout_ms) == ("https://optio.example.com", 14_400_000)
+    assert (settings.agent_node_selector, settings.image_pull_secrets) == ({"pool": "agents"}, ["one", "two"])
+    assert (settings.temporal_tls, settings.gateway_address) == (True, ("0.0.0.0", 4001))
+
+
+def test_the_workers_account_can_do_nothing_but_run_sandboxes(namespace):
+    own = client.CoreV1Api(cluster.api_client(cluster.workers_kubeconfig()))
+    assert own.list_namespaced_pod(namespace).items == []
+    for forbidden in (
+        lambda: own.list_namespaced_secret(namespace),
+        lambda: own.list_namespaced_pod(cluster.RELEASE),
+    ):
+        with pytest.raises(client.ApiException, match="403"):
+            forbidden()
+
+
+def test_compose_wants_secrets_and_publishes_only_on_loopback():
+    def read(**secrets):
+        command = [
+            program("docker-compose", "bin/docker-compose"),
+            "--env-file",
+            os.devnull,
+            "config",
+            "--format",
+            "json",
+        ]
+        return subprocess.run(command, cwd=CHART.parents[1], env=secrets, capture_output=True, text=True)
+
+    assert "set it in .env" in read().stderr
+    secrets = dict.fromkeys(["POSTGRES_PASSWORD", "OPTIO_ENCRYPTION_KEY", "OPTIO_ADMIN_TOKEN"], "made-up")
+    services = json.loads(read(**secrets).stdout)["services"]
+    assert {port["host_ip"] for each in services.values() for port in each.get("ports", ())} == {"127.0.0.1"}
+    assert {name.removeprefix("OPTIO_").lower() for name in services["worker"]["environment"]} <= set(
+        Settings.model_fields
+    )
+    assert {option for option in temporal.OPTIONS if "-pragma" in option or "-config" in option} <= set(
+        services["temporal"]["command"]
+    )
