@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-agents test-cluster chaos bench check format migration lock
+.PHONY: install demo test test-agents test-cluster chaos bench check format migration settings lock
 
 install: .venv/installed
 
@@ -43,6 +43,9 @@ format: install
 
 migration: install
 	$(BIN)/python -m tests.support.write_migration
+
+settings: install
+	$(BIN)/python -m tests.support.write_settings
 
 lock:
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \

@@ -3,15 +3,14 @@
 import re
 from pathlib import Path
 
-from optio.settings import Settings
+from tests.support import write_settings
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
 
 def test_every_setting_is_documented():
-    documented = re.findall(r"^\| `OPTIO_(\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
-    assert sorted(documented) == sorted(name.upper() for name in Settings.model_fields)
+    assert write_settings.PAGE.read_text() == write_settings.page(), "Run `make settings`."
 
 
 def test_every_link_leads_somewhere():

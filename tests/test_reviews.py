@@ -2,8 +2,10 @@
 
 from decimal import Decimal
 
+import pytest
+
 from tests.support.waiting import until
-from tests.test_pull_loop import REVIEWED, Task
+from tests.test_pull_loop import REVIEWED, REVIEWER, Task
 
 APPROVE = """echo '{"verdict": "APPROVE", "summary": "Good"}' >"$OPTIO_REVIEW_FILE" """
 
@@ -40,6 +42,22 @@ def test_a_new_head_gets_a_new_review_and_a_cancel_ends_that_too(optio, github):
     optio.wait_for_log(second["id"], task.head)
     optio.post(f"/api/tasks/{task.id}/cancel")
     assert optio.task(second["id"])["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("path", ["shared", "not/in/the/diff"])
+def test_a_verdict_is_posted_once_with_its_comments(optio, host, path):
+    repo = optio.add_repo(host, **reviewed_by(REVIEWER.replace("shared", path), reviewTrigger="on_pr"))
+    if host.platform == "github":
+        host.server.lose_answer("POST", f"{repo.full_name}/pulls/1/reviews", times=int(path == "shared"))
+    task = Task(optio, repo)
+    task.stops_with("The review agent asked for changes")
+    [posted] = repo.reviews(1)
+    assert "Nearly" in posted
+    assert (f"{path}:1" in posted, posted.count("Rename this")) == (True, 1)
+    merging = {"prUrl": optio.task(task.id)["prUrl"], "mergeMethod": "squash"}
+    assert "review agent asked" in str(optio.post("/api/pull-requests/merge", merging, status=400))
+    kinds = [each["type"] for each in optio.get(f"/api/tasks/{task.id}/activity")["activity"]]
+    assert kinds == ["event"] * len(optio.events(task.id))
 
 
 def test_a_review_spends_its_tasks_budget(optio, github):

@@ -7,6 +7,7 @@ from fastapi_offline import FastAPIOffline
 from optio.api import (
     access,
     actions,
+    activity,
     aliases,
     apply,
     apps,
@@ -48,6 +49,7 @@ _MODULES = (
     secrets,
     family,
     messages,
+    activity,
     changes,
     previews,
     budgets,

@@ -11,6 +11,7 @@ from typing import Protocol
 from optio.domain.errors import OptioError
 from optio.domain.issues import Issue, IssueComment, IssueFilter, ListedPull
 from optio.domain.pulls import Check, Failure, MergeMethod, Pull, Remark, Rules, Snapshot
+from optio.domain.reviews import Opinion
 
 
 class MergeRefused(OptioError):
@@ -92,6 +93,9 @@ class Forge(Protocol):
 
     async def remarks(self, number: int, author: str, after: int) -> list[Remark]:
         """What a reviewer wrote in reviews with an id above `after`, and has not withdrawn or resolved."""
+
+    async def post_review(self, number: int, head_sha: str, opinion: Opinion, key: str) -> None:
+        """As a comment, since nobody may judge their own pull request. Safe to repeat with its key."""
 
     async def rules(self, base_branch: str) -> Rules: ...
 

@@ -71,6 +71,7 @@ class GiteaForge(RestForge):
     verdicts = _VERDICTS
     issues_kind = GiteaIssues
     draft_prefix = "WIP: "
+    line_field = "new_position"
     webhook: ClassVar[Json] = {"type": "gitea", "events": ["pull_request", "status", "push", "issues"]}
 
     async def explain(self, check: Check) -> Failure:

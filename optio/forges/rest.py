@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from optio.domain.addresses import RepoAddress
-from optio.domain.errors import Incurable
+from optio.domain.errors import Curable, Incurable
 from optio.domain.pulls import (
     Check,
     Mergeability,
@@ -21,6 +21,7 @@ from optio.domain.pulls import (
     Snapshot,
     Verdict,
 )
+from optio.domain.reviews import InlineComment, Opinion
 from optio.forges import reviews
 from optio.forges.base import Behind, MergeRefused, NewPull, NotYet, RepoFacts
 from optio.forges.client import Client, Refusal
@@ -37,6 +38,8 @@ class RestForge(ABC):
     verdicts: ClassVar[Mapping[str, Verdict]]
     """By the host's word for a submitted review."""
     draft_prefix: ClassVar[str] = ""
+    line_field: ClassVar[str] = "line"
+    """Of an inline comment on the new side of a diff."""
     webhook: ClassVar[Json]
     """A new webhook's kind and events."""
     issues_kind: ClassVar[type[RestIssues]]
@@ -114,6 +117,23 @@ class RestForge(ABC):
         found = [Remark(review_id, body) for review_id, body in bodies.items() if body]
         found += await self._inline_remarks(path, list(bodies))
         return sorted(found, key=lambda remark: remark.review_id)
+
+    async def post_review(self, number: int, head_sha: str, opinion: Opinion, key: str) -> None:
+        path, marker = f"{self._repo}/pulls/{number}/reviews", f"<!-- optio-review {key} -->"
+
+        async def post(inline: list[InlineComment]) -> None:
+            if any(marker in (review["body"] or "") for review in await self._client.get_all(path)):
+                return
+            others = (f"`{each.place}`: {each.body}" for each in opinion.comments if each not in inline)
+            body = _cut("\n\n".join([marker, opinion.text, *others]), MAX_BODY_CHARS)
+            comments = [{"path": each.path, self.line_field: each.line, "body": each.body} for each in inline]
+            review = {"commit_id": head_sha, "event": "COMMENT", "body": body, "comments": comments}
+            await self._client.write("POST", path, review)
+
+        try:
+            await post([each for each in opinion.comments if each.line])
+        except (Refusal, Curable):  # one comment outside the diff fails them all
+            await post([])
 
     async def register_webhook(self, url: str, secret: str) -> None:
         path, config = f"{self._repo}/hooks", {"url": url, "content_type": "json", "secret": secret}

@@ -68,7 +68,6 @@ class Engine:
             self._repeat(self.ticks.fire_overdue, sweep_s),
             self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
             self._repeat(self._block_stranded, min(sweep_s, 30)),
-
             self._repeat(self._notify, sweep_s, notices.DUE),
             self._repeat(self._expire, resync_s),
             self._repeat(self._forget_old_answers, 3600),

@@ -191,6 +191,18 @@ class GitHubRepo(Repo):
         self._announce("pull_request_review", pull_request={"number": number})
         return review["id"]
 
+    def reviews(self, number):
+        """Each as one text, with its inline comments."""
+        pull = self.state.pull(number)
+        return [
+            _with_comments(
+                review,
+                [each for each in pull.comments if each["pull_request_review_id"] == review["id"]],
+                "line",
+            )
+            for review in pull.reviews
+        ]
+
     def dismiss(self, number, review_id):
         next(each for each in self.state.pull(number).reviews if each["id"] == review_id)["state"] = (
             "DISMISSED"
@@ -356,6 +368,13 @@ class GiteaRepo(Repo):
         review = {"event": event, "body": body, "comments": inline}
         return self.api("POST", f"/pulls/{number}/reviews", by=by, json=review).json()["id"]
 
+    def reviews(self, number):
+        path = f"/pulls/{number}/reviews"
+        return [
+            _with_comments(review, self.api("GET", f"{path}/{review['id']}/comments").json(), "position")
+            for review in self.api("GET", path).json()
+        ]
+
     def dismiss(self, number, review_id):
         self.api("POST", f"/pulls/{number}/reviews/{review_id}/dismissals", json={"message": "Outdated"})
 
@@ -391,6 +410,10 @@ def _seen_on_gitea(pull):
     return SeenPull(
         pull["number"], head["label"], base, pull["title"], pull["body"], state, head["sha"], pull["draft"]
     )
+
+
+def _with_comments(review, comments, line):
+    return "\n".join([review["body"], *(f"{each['path']}:{each[line]} {each['body']}" for each in comments)])
 
 
 def _unique(prefix):

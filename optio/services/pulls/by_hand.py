@@ -12,6 +12,7 @@ from optio.domain import pull_loop
 from optio.domain.access import Caller
 from optio.domain.errors import Curable, Invalid
 from optio.domain.issues import parse_pull
+from optio.domain.pull_loop import Family, OwnReview
 from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState, Snapshot
 from optio.domain.repos import RepoSettings
 from optio.domain.runs import WATCHED
@@ -19,7 +20,7 @@ from optio.domain.values import AnyCase, Record
 from optio.forges.base import Forge
 from optio.services.accounts.secrets import Reach
 from optio.services.core import Core
-from optio.services.pulls import repos
+from optio.services.pulls import repos, reviews
 
 
 class PullStatus(Record):
@@ -44,14 +45,16 @@ class _Found:
     snapshot: Snapshot
     settings: RepoSettings
     tasks: list[Run]
+    review: OwnReview | None
+    """The review agent's, of the head."""
 
 
 async def status(core: Core, caller: Caller, pr_url: str) -> PullStatus:
-    snapshot = (await _find(core, caller, pr_url)).snapshot
+    snapshot = (found := await _find(core, caller, pr_url)).snapshot
     mergeability = snapshot.mergeability
     return PullStatus(
         checks_status=pull_loop.checks_status(snapshot),
-        review_status=pull_loop.review_status(snapshot),
+        review_status=pull_loop.review_status(snapshot, found.review),
         mergeable=None if mergeability is Mergeability.UNKNOWN else mergeability is not Mergeability.CONFLICT,
         pr_state=snapshot.pull.state,
         head_sha=snapshot.pull.head_sha,
@@ -65,7 +68,7 @@ async def merge(core: Core, caller: Caller, wish: MergeWish) -> None:
     if wish.head_sha not in (None, pull.head_sha):
         raise Invalid(f"The pull request's head is now {pull.head_sha}. Look at it again before you merge.")
     if pull.state is not PullState.MERGED:
-        if obstacle := _obstacle(found.snapshot, found.settings):
+        if obstacle := _obstacle(found.snapshot, found.settings, found.review):
             raise Invalid(f"Optio will not merge it: {obstacle}. To merge regardless, use the host's page.")
         try:
             await found.forge.merge(pull.number, pull.head_sha, wish.merge_method)
@@ -78,7 +81,7 @@ async def merge(core: Core, caller: Caller, wish: MergeWish) -> None:
                 await outbox.add(tx, run.id, run.attempt)
 
 
-def _obstacle(snapshot: Snapshot, settings: RepoSettings) -> str | None:
+def _obstacle(snapshot: Snapshot, settings: RepoSettings, review: OwnReview | None) -> str | None:
     if snapshot.pull.state is PullState.CLOSED:
         return "it is closed"
     reported = {check.name.casefold() for check in snapshot.checks}
@@ -87,6 +90,10 @@ def _obstacle(snapshot: Snapshot, settings: RepoSettings) -> str | None:
         return f"these checks have not passed: {', '.join(unpassed)}"
     if requests := pull_loop.change_requests(snapshot):
         return f"{', '.join(review.author for review in requests)} asked for changes"
+    if review and review.is_under_way:
+        return "the review agent has not finished"
+    if review and review.opinion and not review.opinion.approves:
+        return "the review agent asked for changes"
     return None
 
 
@@ -97,10 +104,10 @@ async def _find(core: Core, caller: Caller, pr_url: str) -> _Found:
         repo = await repos.find(tx, caller.workspace_id, url)
         own = select(Run).where(Run.workspace_id == caller.workspace_id, Run.lane == lane)
         tasks = await tx.all(own.where(Run.pr_number == number, Run.pr_state == PullState.OPEN))
+        family = await reviews.family(tx, tasks[0]) if tasks else Family()
     if not (platform := repo.git_platform if repo else tasks[0].git_platform if tasks else None):
         raise Invalid(f"{url} is not one of this workspace's repos. Have an admin add it.")
     settings = repo.settings if repo else RepoSettings()
     forge = (await core.hosts.open(Reach(caller.workspace_id, caller.user_id, url), platform)).forge
-    return _Found(
-        forge, pull_loop.trusting(await forge.snapshot(number), settings.trusted_bots), settings, tasks
-    )
+    snapshot = pull_loop.trusting(await forge.snapshot(number), settings.trusted_bots)
+    return _Found(forge, snapshot, settings, tasks, family.review_of(snapshot.pull.head_sha))

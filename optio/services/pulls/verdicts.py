@@ -26,3 +26,5 @@ async def collect(db: Database, desk: Desk) -> Outcome | None:
 async def post(hosts: Hosts, turn: Turn, run: Run) -> None:
     assert run.assessment
     assert run.assessment.opinion
+    forge, subject = (await hosts.of(run)).forge, run.assessment
+    await forge.post_review(subject.pull_number, subject.head_sha, run.assessment.opinion, str(turn.id))

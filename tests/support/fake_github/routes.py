@@ -152,6 +152,17 @@ def _reviews(call):
     return call.page(call.pull.reviews)
 
 
+@route("POST", f"{REPO}/pulls/{{pull_number}}/reviews")
+def _add_review(call):
+    pull, comments = call.pull, [(each["path"], each["line"], each["body"]) for each in call.body["comments"]]
+    if call.body["event"] != "COMMENT" and call.login == pull.author:
+        raise Refused(422, "Unprocessable Entity", errors=["Can not approve your own pull request"])
+    changed = call.repo.git.git("diff", "--name-only", f"{pull.base}...{call.body['commit_id']}").split("\n")
+    if any(path not in changed for path, _, _ in comments):
+        raise Refused(422, "Unprocessable Entity", errors=["Path could not be resolved"])
+    return call.repo.add_review(pull.number, call.login, "COMMENTED", call.body["body"], comments)
+
+
 @route("GET", f"{REPO}/pulls/{{pull_number}}/comments")
 def _comments(call):
     return call.page(call.pull.comments)
