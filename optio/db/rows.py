@@ -119,7 +119,7 @@ class Rows:
         return list((await self._run(query, **values)).scalars())
 
     async def insert(self, rows: Sequence[Json], author: Caller, *, quietly: bool = False) -> list[Json]:
-        """Each row holds every field. Quietly, only the ids come back."""
+        """A field that a row lacks is null. Quietly, only the ids come back."""
         names, shown = self.shape.field_names, ["id"] if quietly else self._all
         columns = "".join(f", {self._columns[name]}" for name in names)
         added = await self._run(
@@ -148,6 +148,16 @@ class Rows:
             "WHERE stored.id = given.id",
             given=self._packed(rows),
         )
+
+    async def matching(self, name: str, values: Sequence[Any]) -> list[tuple[int, str]]:
+        """For each row that has one of the values in that field: the value's position, and the row's id."""
+        found = await self._run(
+            f"SELECT position, stored.id FROM {self._table} AS stored "
+            "JOIN json_array_elements_text(CAST(:given AS json)) WITH ORDINALITY AS given(value, position) "
+            f"ON stored.{self._column(name)} = CAST(value AS {_TYPES[self._fields[name].kind]})",
+            given=orjson.dumps(values).decode(),
+        )
+        return [(row.position - 1, str(row.id)) for row in found.all()]
 
     async def delete(self, ids: Sequence[UUID]) -> None:
         await self._run(f"DELETE FROM {self._table} WHERE id = ANY(:ids)", ids=list(ids))

@@ -8,7 +8,7 @@ from optio.api.coded import Entitled, as_json, router
 from optio.api.requests import Services
 from optio.db.columns import Json
 from optio.domain.errors import Invalid, NotFound
-from optio.services.apps import catalog, data
+from optio.services.apps import catalog, data, importing
 
 routes = router("/api", "Data")
 
@@ -45,6 +45,14 @@ async def get_row(core: Services, rights: Entitled, table: str, row_id: str) -> 
     if not (row := await data.perform(core.db, rights, data.Get, {"table": table, "id": row_id})):
         raise NotFound(f"no row in {table} has that id")
     return as_json(row)
+
+
+@routes.post("/tables/{table}/import")
+async def import_rows(
+    core: Services, rights: Entitled, table: str, asked: importing.Import
+) -> importing.Imported:
+    """Load every row of a CSV file, or none. A table that is missing is made."""
+    return await importing.load(core.db, rights, table, asked)
 
 
 def _add_route(path: str, kind: type[data.OnTable]) -> None:
