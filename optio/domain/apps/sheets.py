@@ -1,4 +1,4 @@
-"""Reading a CSV file, as spreadsheets save it, into a table's rows. What could be read two ways is refused."""
+"""Reading a CSV file, as spreadsheets save it, into rows. What could be read two ways is refused."""
 
 import csv
 import io
