@@ -38,10 +38,14 @@ def apps(folder, settings):
 def _pages(owner):
     lines = (f"{n},s{n % 50},Ticket number {n} about a printer,{n * 7919 % 1000}" for n in range(ROWS))
     csv = "\n".join(["number,status,subject,rank", *lines])
-    figures = {"data_import_100k_s": round(timed(lambda: owner.post("/api/tables/big/import", {"csv": csv})), 2)}
+    figures = {
+        "data_import_100k_s": round(timed(lambda: owner.post("/api/tables/big/import", {"csv": csv})), 2)
+    }
     for name, where in FILTERS.items():
         query = {"where": where, "orderBy": [{"field": "rank", "direction": "desc"}]}
-        times = [timed(lambda query=query: owner.post("/api/tables/big/rows/query", query)) for _ in range(21)]
+        times = [
+            timed(lambda query=query: owner.post("/api/tables/big/rows/query", query)) for _ in range(21)
+        ]
         figures[f"data_page_{name}_ms"] = median_ms(times)
     return figures
 

@@ -155,3 +155,22 @@ def test_an_agent_that_spends_its_budget_is_stopped_mid_turn(company):
         assert company.owner.get(f"/api/app-tasks/{task['id']}")["reason"] == "The agent is over its budget."
     assert 0.002 <= float(company.owner.get("/api/agents")["agents"][0]["spentUsd"]) < 0.004
     refused(company.owner, f"/app-tasks/{task['id']}/status", {"status": "todo"}, "disabled: …")
+
+
+def test_done_ends_the_right_to_write_and_pausing_ends_an_agent_that_lingers(company):
+    marker = uuid4().hex
+    command = script(f"""
+        tool("task_set_status", status="done")  # {marker}
+        tool("data_update", table="tickets", ids=["{company.row}"], patch=dict(reply_draft="late"))
+        tool("task_set_status", status="blocked")
+        time.sleep(600)
+    """)
+    agent = company.agent(command)
+    company.publish()
+    task = company.start()
+    company.owner.wait_for_log(task["id"], "conflict: this task is already done")
+    assert "nothing, because it is already done" in company.owner.logs(task["id"])[1]
+    company.change(agent, status="paused")
+    until(lambda: not processes_with(marker))
+    assert (company.read(task)["status"], company.read(task)["result"]) == ("done", None)
+    assert company.ticket()["reply_draft"] is None

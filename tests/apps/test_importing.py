@@ -92,3 +92,34 @@ def test_publishing_from_the_command_line_shows_the_templates_and_asks(company, 
     assert company.owner.get("/api/apps")[0]["status"] == "draft"
     cli("apps", "publish", tmp_path, stdin="y\n")
     assert cli("apps", "ls").stdout.splitlines()[1].split() == ["desk", "Desk", "published", "2", "2"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        (["1", "-2"], "integer"),
+        (["1.234,5", "2"], "decimal"),
+        (["31.01.2024", "01.02.2024"], "date"),
+        (["2024-01-31", "2024-01-31 10:00"], "datetime"),
+        *(
+            (cells, "text")
+            for cells in (["007"], ["1,234"], ["555 123 456"], ["01/02/2024"], ["$5"], ["1" * 16], [""])
+        ),
+    ],
+)
+def test_a_new_field_is_text_unless_nothing_would_be_lost(cells, kind):
+    assert sheets.inferred("x", cells, sheets.Spelling()).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("a,n\nx,1\ny,2\nTotal,3", "line 4 is a total"),
+        ("name\nAnn\nLee, Bo\nCy\nDi", "line 3 has a value in a column"),
+        ('a,b\n1,"2\n3,4', "not CSV"),
+        ("A b,a_b\n1,2", "more than one column"),
+    ],
+)
+def test_a_file_that_would_be_misread_is_refused(text, said):
+    with pytest.raises(Invalid, match=said):
+        sheets.read(text)

@@ -164,6 +164,7 @@ def test_a_task_is_read_by_all_in_its_app_and_cancelled_by_its_starter_or_a_mana
     for elsewhere in (f"/apps/other/tasks/{task['id']}", f"{TASKS}/x", f"/apps/other/watch?id={task['id']}"):
         refused(colleague, elsewhere, None, "not_found: no task from this app has that id")
     refused(colleague, f"/apps/desk/watch?id={','.join('abcdefghijk')}", None, "limit: …")
+    assert len(owner.get("/api/tasks", type="app-task")["tasks"]) == 2
     run, created = starter.task(task["id"]), starter.events(task["id"])[0]
     assert (run["type"], run["title"], run["createdBy"]) == ("app-task", "Answer Printer", starter.id)
     assert (created["userId"], created["trigger"]) == (starter.id, "app_task_start")
@@ -204,3 +205,17 @@ def test_a_task_is_read_by_all_in_its_app_and_cancelled_by_its_starter_or_a_mana
     owner.post("/api/apps/desk/archive")
     company.publish({})
     assert owner.get(f"/api{TASKS}") == []
+
+
+def test_a_damaged_record_is_refused_and_the_databases_words_reach_nobody(company, server):
+    company.agent()
+    app = company.publish()
+    with psycopg.connect(server.database_url) as connection:
+        connection.execute("UPDATE app_versions SET agent_ids = NULL WHERE app_id = %s", [app["id"]])
+        own = connection.execute("SELECT id FROM data_tables WHERE workspace_id = %s", [app["companyId"]])
+        connection.execute(f"ALTER TABLE optio_data.t{own.fetchone()[0].hex} DROP c1")
+    not_set_up = "disabled: This app's agent 'Bot' isn't set up. Ask a person to republish it."
+    refused(company.owner, TASKS, company.asking(), not_set_up)
+    assert company.owner.get("/api/apps/desk/publish-preview")["tasks"]["list"][0]["changed"]
+    refused(company.owner, "/tables/tickets/rows", {"rows": [{"body": "hush"}]}, "error: internal error", 500)
+    assert "hush" not in server.log.read_text()

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -10,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, product
 from typing import Any, Literal
 
 import orjson
@@ -23,7 +24,7 @@ from optio.domain.values import Record, storable
 MAX_ROWS = 200_000
 _SAMPLED_LINES = 50
 _TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,15})?")
+_QUANTITY = re.compile(r"[-\u2212(]?(?!0\d)\d[\d.,\s'\u2019]*([eE][-+]\d+)?\)?")
 _NUMBER_WITH = {
     mark: re.compile(
         rf"[-+]?([1-9]\d{{0,2}}([{groups} '\u2019]\d{{3}})+|\d*)([{mark}]\d+)?([eE][-+]?\d{{1,2}})?"
@@ -52,6 +53,8 @@ class Sheet:
 
 
 def read(text: str) -> Sheet:
+    if text.startswith("```"):
+        raise Invalid("the file is wrapped in a Markdown fence. Remove the lines with ```.")
     declared = re.match(r'"?sep=(.)"?\r?\n', text)
     delimiter = declared[1] if declared else max(",;\t|", key=lambda mark: _evenness(text, mark))
     reader = csv.reader(
@@ -78,7 +81,8 @@ def read(text: str) -> Sheet:
             raise Invalid(f"line {number} has a value in a column that line {first} gives no name")
         cells += [""] * (len(header) - len(cells))
     columns = {name: [cells[position].strip() for _, cells in body] for position, name in named.items()}
-    return Sheet([number for number, _ in body], columns)
+    _refuse_a_total(sheet := Sheet([number for number, _ in body], columns))
+    return sheet
 
 
 def _evenness(text: str, delimiter: str) -> tuple[int, int]:
@@ -97,7 +101,17 @@ def _without_title(lines: list[tuple[int, list[str]]]) -> list[tuple[int, list[s
     """Above a header of several columns, a line that fills only its first cell is a title."""
     sample = enumerate(lines[:_SAMPLED_LINES])
     start = next((index for index, (_, cells) in sample if any(map(str.strip, cells[1:]))), 0)
-    return lines[start:] if 2 * start < len(lines) + 2 else lines
+    is_a_table = 2 * sum(len(cells) > 1 for _, cells in lines[start:]) > len(lines) - start > 1
+    return lines[start:] if is_a_table else lines
+
+
+def _refuse_a_total(sheet: Sheet) -> None:
+    columns = sheet.columns.values()
+    if any(cells[1:] and re.fullmatch(r"(?i)(grand )?(totals?|sum):?", cells[-1]) for cells in columns):
+        for cells, mark in product(columns, ".,"):
+            *parts, last = (_number(cell, mark) or 0 for cell in cells)
+            if last and math.isclose(sum(parts), last):
+                raise Invalid(f"line {sheet.line_numbers[-1]} is a total, and not a row. Remove it.")
 
 
 def field_name(head: str) -> str:
@@ -112,21 +126,28 @@ def field_name(head: str) -> str:
     )
 
 
-def inferred(name: str, cells: Sequence[str]) -> DataField:
-    """Text, unless every value plainly is something else. So `007` and `1,234` lose nothing."""
-    values, kind = set(cells) - {""}, FieldKind.TEXT
-    if values and all(_PLAIN_NUMBER.fullmatch(value) and len(value) <= 16 for value in values):
-        if not any("." in value for value in values):
-            kind = FieldKind.INTEGER
-        elif not all(re.fullmatch(r"-?[1-9]\d{0,2}(\.\d{3})?", value) for value in values):
-            kind = FieldKind.DECIMAL
-    elif values and all(value.lower() in ("true", "false") for value in values):
-        kind = FieldKind.BOOLEAN
-    elif values and all(re.match(r"\d{4}-\d\d-\d\d($|[ T]\d\d:)", value) and _iso(value) for value in values):
-        kind = FieldKind.DATE if max(map(len, values)) == len("YYYY-MM-DD") else FieldKind.DATETIME
-    elif any(len(value) > 200 or "\n" in value for value in values):
-        kind = FieldKind.LONG_TEXT
-    return DataField(name=name, kind=kind)
+def inferred(name: str, cells: Sequence[str], given: Spelling) -> DataField:
+    """Text, unless every value has one reading as something else. So `007` and `1,234` lose nothing."""
+    values, kinds = set(cells) - {""}, []
+    if all(value.lower() in ("true", "false") for value in values):
+        kinds = [FieldKind.BOOLEAN]
+    elif all(_is_a_quantity(value) for value in values):
+        has_mark = any("." in value or "," in value for value in values)
+        kinds = [FieldKind.DECIMAL] if has_mark else [FieldKind.INTEGER]
+        kinds = kinds if has_mark or all(value.lstrip("-\u2212").isdigit() for value in values) else []
+    elif all(re.search(r"\d\W|\W\d", value) for value in values):
+        kinds = [FieldKind.DATE, FieldKind.DATETIME]
+    for kind in kinds if values else ():
+        with suppress(Invalid):
+            values_of(Sheet([0] * len(values), {name: list(values)}), DataField(name=name, kind=kind), given)
+            return DataField(name=name, kind=kind)
+    is_long = any(len(value) > 200 or "\n" in value for value in values)
+    return DataField(name=name, kind=FieldKind.LONG_TEXT if is_long else FieldKind.TEXT)
+
+
+def _is_a_quantity(value: str) -> bool:
+    """Not a code, a phone number or a sum in a currency, of which a number would lose a part."""
+    return bool(_QUANTITY.fullmatch(value)) and sum(map(str.isdigit, value)) <= 15
 
 
 def values_of(sheet: Sheet, field: DataField, given: Spelling) -> list[Any]:

@@ -40,7 +40,7 @@ async def load(db: Database, rights: Rights, name: str, asked: Import) -> Import
     caller, sheet = rights.caller, await asyncio.to_thread(sheets.read, asked.csv.removeprefix("\ufeff"))
     async with db.autocommit() as tx:
         table = await tables.find(tx, caller, name)
-    shape = table.shape if table else await asyncio.to_thread(_shape_for, name, sheet)
+    shape = table.shape if table else await asyncio.to_thread(_shape_for, name, sheet, asked)
     _name_own_columns(sheet, shape)
     key = asked.key and _own_name(sheets.field_name(asked.key), shape)
     given = await asyncio.to_thread(_read_rows, sheet, shape, key, asked)
@@ -67,10 +67,10 @@ async def load(db: Database, rights: Rights, name: str, asked: Import) -> Import
     return Imported(created=not table, inserted=len(new), updated=len(changed), fields=shape.fields)
 
 
-def _shape_for(name: str, sheet: Sheet) -> Shape:
+def _shape_for(name: str, sheet: Sheet, spelling: Spelling) -> Shape:
     """A column named like a system column, as `id` often is, becomes `source_id`."""
     fields = [
-        sheets.inferred(f"source_{head}" if head in SYSTEM_COLUMNS else head, cells)
+        sheets.inferred(f"source_{head}" if head in SYSTEM_COLUMNS else head, cells, spelling)
         for head, cells in sheet.columns.items()
     ]
     return Shape(name=name, fields=fields)

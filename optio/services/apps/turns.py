@@ -5,25 +5,24 @@ from sqlalchemy import func, select
 from optio.db import runs, turns
 from optio.db.database import Database, Transaction
 from optio.db.tables import HAS_LOOSE_ENDS, Agent, Comment, Run, Turn, User
-from optio.domain.runs import Attention, Kind, Move, State, ask_a_person
+from optio.domain.runs import WORKING, Attention, Kind, Move, State, ask_a_person
 from optio.domain.staff import AgentStatus
 from optio.domain.turns import held
 from optio.services.accounts import agents
 from optio.services.apps import links
 from optio.services.runs import comments
 
-_IS_WAITING = Run.state.in_([State.QUEUED, State.PROVISIONING])
 _IS_UNAVAILABLE = Agent.status.is_distinct_from(AgentStatus.ACTIVE)
-_HAS_TURN = select(Turn.id).where(Turn.run_id == Run.id, turns.IS_LIVE, Turn.stopped.is_(None)).exists()
-_STRANDED = (
-    select(Run)
-    .outerjoin(Agent, Agent.lane == Run.lane)
-    .where(Run.kind == Kind.APP_TASK, HAS_LOOSE_ENDS)
-    .where(
-        (_IS_WAITING & (_IS_UNAVAILABLE | (Agent.spent_usd >= Agent.budget_usd)))
-        | (_IS_UNAVAILABLE & _HAS_TURN)
-    )
+_WITH_AGENT = select(Run.id).outerjoin(Agent, Agent.lane == Run.lane).where(Run.kind == Kind.APP_TASK)
+_WAITING_IN_VAIN = _WITH_AGENT.where(
+    HAS_LOOSE_ENDS,
+    Run.state.in_([State.QUEUED, State.PROVISIONING]),
+    _IS_UNAVAILABLE | (Agent.spent_usd >= Agent.budget_usd),
 )
+_TO_BE_STOPPED = _WITH_AGENT.join(Turn, Turn.run_id == Run.id).where(
+    turns.IS_LIVE, Turn.stopped.is_(None), _IS_UNAVAILABLE
+)
+_STRANDED = _WAITING_IN_VAIN.union(_TO_BE_STOPPED)
 
 
 async def agent_of(tx: Transaction, run: Run) -> Agent | None:
@@ -38,17 +37,15 @@ async def stranded(tx: Transaction, run: Run) -> Move:
 async def block_stranded(db: Database) -> None:
     """Block the tasks that wait for an agent that cannot run, and stop one that was paused or let go."""
     async with db.autocommit() as tx:
-        found = await tx.all(_STRANDED)
-    for each in found:
+        found = (await tx.execute(_STRANDED)).scalars().all()
+    for run_id in found:
         async with db.transaction() as tx:
-            if run := await tx.first(
-                _STRANDED.where(Run.id == each.id).with_for_update(of=Run, key_share=True)
-            ):
-                move = await stranded(tx, run)
-                if run.state is not State.NEEDS_ATTENTION:
-                    await runs.transition(tx, run, move)
-                if turn := await turns.live_of(tx, run.id):
-                    await turns.stop(tx, turn.id, held(Attention.AGENT_UNAVAILABLE, move.message or ""))
+            run = await runs.get(tx, run_id, lock=True)
+            move = await stranded(tx, run)
+            if run.state in (State.QUEUED, *WORKING):
+                await runs.transition(tx, run, move)
+            if turn := await turns.live_of(tx, run.id):
+                await turns.stop(tx, turn.id, held(Attention.AGENT_UNAVAILABLE, move.message or ""))
 
 
 async def with_replies(tx: Transaction, run: Run, feedback: str) -> str:
