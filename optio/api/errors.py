@@ -70,7 +70,9 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
         case HTTPException():
             return JSONResponse({"error": error.detail}, error.status_code, error.headers)
         case Unavailable():
-            return JSONResponse({"error": "The database is unavailable. Try again in a moment."}, 503)
+            return JSONResponse(
+                {"error": "The database is down, or its disk is full. Try again in a moment."}, 503
+            )
         case _:
             return JSONResponse({"error": "Something went wrong in Optio. Its log has the details."}, 500)
 

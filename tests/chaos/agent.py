@@ -25,20 +25,46 @@ def git(*arguments):
     return subprocess.run(["git", *arguments], capture_output=True, text=True).stdout.strip()
 
 
+def post(url, body, headers):
+    """None if it was not answered."""
+    request = urllib.request.Request(
+        url, json.dumps(body).encode(), headers | {"content-type": "application/json"}
+    )
+    try:
+        with urllib.request.urlopen(request) as answer:
+            return json.load(answer)
+    except Exception:
+        time.sleep(0.5)
+
+
+def mark_done():
+    call = {"name": "task_set_status", "arguments": {"status": "done"}}
+    headers = {
+        "authorization": f"Bearer {os.environ['OPTIO_MCP_TOKEN']}",
+        "accept": "application/json, text/event-stream",
+    }
+    while True:
+        answer = post(
+            os.environ["OPTIO_MCP_URL"],
+            {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": call},
+            headers,
+        )
+        if answer and (
+            "already" in str(answer) or not answer.get("result", {"isError": True}).get("isError")
+        ):
+            return
+
+
 def call_model():
     body = {"model": "claude-sonnet-4-5", "max_tokens": 9, "metadata": {"user_id": NAME}, "messages": []}
-    headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "content-type": "application/json"}
-    url = f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages"
+    url, headers = (
+        f"{os.environ['ANTHROPIC_BASE_URL']}/v1/messages",
+        {"x-api-key": os.environ["ANTHROPIC_API_KEY"]},
+    )
     while True:  # as the CLIs do
         tell(asked=1)
-        try:
-            with urllib.request.urlopen(
-                urllib.request.Request(url, json.dumps(body).encode(), headers)
-            ) as answer:
-                json.load(answer)
+        if post(url, body, headers):
             return tell(answered=1)
-        except Exception:
-            time.sleep(0.5)
 
 
 def describe_turn():
@@ -75,3 +101,5 @@ if verdict_file := os.environ.get("OPTIO_REVIEW_FILE"):
 elif "OPTIO_PULL_REQUEST_FILE" in os.environ:
     edit()
 tell(printed=count)
+if "OPTIO_MCP_URL" in os.environ:
+    mark_done()

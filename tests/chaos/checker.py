@@ -69,7 +69,7 @@ class Checker:
                 "completed": any(each.printed for each in own),
                 "cancelled": run.id in self._cancelled or run.task_type == "review",
                 "needs_attention": run.attention_reason == "sandbox_lost"
-                and "once-" in run.prompt
+                and run.prompt.startswith(("label=once-", "label=app-"))
                 and self._killed,
                 "failed": losses[run.id] + 1 >= LOST_TOO_OFTEN,
             }
@@ -84,7 +84,9 @@ class Checker:
         for task, own in self._executions.items():
             for turn in {each.turn for each in own}:
                 for earlier, later in pairwise(each for each in own if each.turn == turn):
-                    if not self._was_killed(earlier, later.began) or earlier.label.startswith("once-"):
+                    if not self._was_killed(earlier, later.began) or earlier.label.startswith(
+                        ("once-", "app-")
+                    ):
                         yield f"{task} ({earlier.label}) began its turn {turn!r} twice"
 
     def check_merges(self):

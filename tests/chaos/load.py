@@ -11,7 +11,7 @@ from tests.support.waiting import until
 
 PER_LANE = 5
 TICK_S = 10
-WEIGHTS = {"plain": 12, "red": 8, "shared": 4, "reviewed": 4, "once": 20, "again": 25, "hook": 20}
+WEIGHTS = {"plain": 12, "red": 8, "shared": 4, "reviewed": 4, "once": 15, "again": 20, "hook": 15, "app": 15}
 
 
 @dataclass
@@ -50,19 +50,37 @@ class Load:
             "hook": optio.define(**job, repeatable=True),
             "tick": optio.define(**job | {"prompt": "label=tick-{{scheduledAt}}"}, repeatable=True),
         }
+        self._people = self._publish_app(optio, command)
         self._hook = self._trigger("hook", "webhook", {})["config"]["path"]
         self._schedule = self._trigger(
             "tick", "schedule", {"cronExpression": f"*/{TICK_S} * * * * *", "overlap": "allow"}
         )["id"]
+
+    def _publish_app(self, optio, command):
+        """Returns the keys of the people who use it."""
+        optio.post(
+            "/api/agents",
+            {"name": "Bot", "agentType": "command", "command": command, "maxConcurrent": PER_LANE},
+        )
+        template = {
+            "agent": "Bot",
+            "title": "Go",
+            "instructions": "label={{input.label}}",
+            "inputs": {"label": {"type": "text"}},
+        }
+        manifest = {"name": "App", "slug": "app", "tables": [], "tasks": {"go": template}}
+        optio.post("/api/apps", {"manifest": manifest, "source": "<html>"})
+        optio.post("/api/apps/app/publish", {"tasksConfirmed": True})
+        return [optio.new_member("member").headers for _ in range(10)]
 
     def _trigger(self, job, kind, config):
         return self._clients[0].post(
             f"/api/tasks/{self.jobs[job]}/triggers", {"type": kind, "config": config}
         )["trigger"]
 
-    def ask(self, method, path, body=None):
+    def ask(self, method, path, body=None, **headers):
         """Of either API, until one gives an answer that stands."""
-        headers = {"Idempotency-Key": uuid4().hex}
+        headers["Idempotency-Key"] = uuid4().hex
 
         def answer():
             try:
@@ -83,13 +101,19 @@ class Load:
             reply = self.ask(
                 "POST", "/api/tasks", {"repoUrl": self.repos[kind].url, "prompt": f"label={label}"}
             )
+        elif kind == "app":
+            asked, person = {"template": "go", "inputs": {"label": label}}, self._chance.choice(self._people)
+            if (reply := self.ask("POST", "/api/apps/app/tasks", asked, **person)).status_code == 429:
+                return
         elif kind == "hook":
             reply = self.ask("POST", f"/api/hooks/{self._hook}", {"label": label})
         else:
             reply = self.ask("POST", f"/api/tasks/{self.jobs[kind]}/runs", {"params": {"label": label}})
         answer = reply.raise_for_status().json()
         cancel_at = time.time() + self._chance.uniform(0, 4) if self._chance.random() < 0.1 else None
-        self.accepted.append(Accepted(label, answer.get("runId") or answer["task"]["id"], cancel_at))
+        self.accepted.append(
+            Accepted(label, answer.get("runId") or answer.get("task", answer)["id"], cancel_at)
+        )
 
     def cancel_those_due(self):
         for task in self.accepted:

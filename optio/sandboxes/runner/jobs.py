@@ -17,6 +17,8 @@ from .supervisor import Command
 from .wire import CHUNK, Header
 
 _STDERR_TAIL = 16 << 10
+_MOST_UNWRITTEN = 16 << 20
+"""Output waits in memory while the disk is full."""
 
 
 class Host:
@@ -68,7 +70,7 @@ class Job:
         self.exit: Header | None = None
         self._host, self._timeout_s, self._merge_stderr = host, timeout_s, merge_stderr
         self._spool: IO[bytes] | None = None
-        self._size, self._stderr = 0, b""
+        self._size, self._unwritten, self._stderr = 0, bytearray(), b""
         self._ended_for: str | None = None
         self._tell_supervisor: Callable[[], None] | None = None
         self._changed = asyncio.Event()
@@ -95,8 +97,11 @@ class Job:
             await self._changed.wait()
 
     def read(self, offset: int) -> tuple[Header | None, bytes]:
-        size = min(CHUNK, self._size - offset)
-        data = os.pread(self._spool.fileno(), size, offset) if self._spool and size > 0 else b""
+        on_disk = self._size - len(self._unwritten)
+        if self._spool and offset < on_disk:
+            data = os.pread(self._spool.fileno(), CHUNK, offset)
+        else:
+            data = bytes(self._unwritten[offset - on_disk :][:CHUNK])
         return self.exit if offset + len(data) >= self._size else None, data
 
     def discard(self) -> None:
@@ -152,12 +157,13 @@ class Job:
         return source.fileno()
 
     def _append(self, data: bytes) -> None:
-        written = 0
-        with suppress(OSError):  # a full disk is a lower limit
+        kept = data[: min(self._host.spool_limit - self._size, _MOST_UNWRITTEN - len(self._unwritten))]
+        self._size += len(kept)
+        self._unwritten += kept
+        with suppress(OSError):
             self._spool = self._spool or self._host.nameless_file()
-            written = self._spool.write(data[: self._host.spool_limit - self._size])
-        self._size += written
-        if written < len(data):
+            del self._unwritten[: self._spool.write(self._unwritten)]
+        if len(kept) < len(data):
             self.end("flooded")
         self._announce()
 

@@ -214,5 +214,5 @@ class Turns:
         if ending.out_of_memory and ending.code:
             return incurable("The agent ran out of memory. Raise memoryLimit, then resume the task.")
         if ending.flooded:
-            return incurable("The agent was ended for printing more than a log may hold.")
+            return incurable("The agent was ended for printing more than its log or the disk may hold.")
         return AGENT_TYPES[desk.turn.recipe.agent_type].judge(ending.code, desk.redact(ending.stderr), report)
