@@ -148,12 +148,12 @@ def test_an_agent_that_spends_its_budget_is_stopped_mid_turn(company):
         while True:
             urllib.request.urlopen(urllib.request.Request(url, b'{asks}', headers)).read()
     """)
-    company.agent(command, budgetUsd="0.002", maxConcurrent=1)
+    company.agent(command, budgetUsd="0.00005", maxConcurrent=1)
     company.publish({"chat": CHAT})
     for task in [company.start(template="chat") for _ in range(2)]:
         company.once(task, "blocked")
         assert company.owner.get(f"/api/app-tasks/{task['id']}")["reason"] == "The agent is over its budget."
-    assert 0.002 <= float(company.owner.get("/api/agents")["agents"][0]["spentUsd"]) < 0.004
+    assert 0.00005 <= float(company.owner.get("/api/agents")["agents"][0]["spentUsd"]) < 0.0001
     refused(company.owner, f"/app-tasks/{task['id']}/status", {"status": "todo"}, "disabled: …")
 
 
