@@ -23,8 +23,9 @@ class Credentials(Record):
 
 @routes.get("/sign-in")
 async def form_or_link(request: Request, core: Services, token: str = "") -> Response:
-    if not token:
-        return render(request, "sign_in.html", next=destination(request), message=None)
+    # A link on another site only fills in the form, or it could swap a visitor's account unseen.
+    if not token or request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        return render(request, "sign_in.html", next=destination(request), token=token)
     return await _with_session(RedirectResponse(destination(request), 303), request, core, token)
 
 

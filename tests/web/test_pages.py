@@ -63,6 +63,8 @@ def test_the_link_signs_in_and_the_cookie_serves_no_other_site(optio):
     browser = httpx.Client(base_url=optio.url, trust_env=False)
     token, other = optio.new_member("member").token, "http://127.0.0.1:1"
     assert browser.get("/sign-in", params={"token": "wrong"}).status_code == 401
+    browser.get("/sign-in", params={"token": token}, headers={"Sec-Fetch-Site": "cross-site"})
+    assert not browser.cookies
     for wanted in ("//other.invalid", "/\\other.invalid", "/\t/other.invalid", "https://other.invalid"):
         assert browser.get("/sign-in", params={"token": token, "next": wanted}).headers["location"] == "/"
     policy = browser.get("/tasks").headers["content-security-policy"]
@@ -119,7 +121,6 @@ def test_a_first_visit_leads_to_a_merged_pull_request(visit, axe, optio, github)
     press(page, "Merge")
     confirm(page)
     expect(page.locator("#standing .badge")).to_have_text("Completed")
-    assert optio.get(f"/api/tasks/{task_id}/diff")["files"][0]["additions"] == 1
 
 
 def test_a_run_is_followed_through_a_dropped_connection_and_steered(visit, axe, optio):

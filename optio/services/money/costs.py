@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Date, cast, func, select
+from sqlalchemy import Date, cast, func, select, tuple_
 
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Run, Spend
@@ -48,22 +48,20 @@ class Costs(Record):
 async def of_last(tx: Transaction, caller: Caller, days: int) -> Costs:
     first = datetime.now(UTC).date() - timedelta(days - 1)
     since = datetime.combine(first, time(), UTC)
-    facets = (
-        cast(Spend.created_at, Date).label("day"),
-        Spend.repo_url,
-        Spend.agent_type,
-        Spend.definition_id,
-    )
+    day = cast(Spend.created_at, Date).label("day")
+    spenders = (Spend.repo_url, Spend.agent_type, Spend.definition_id)
     sums = select(
-        *facets,
+        day,
+        *spenders,
         func.coalesce(func.sum(Spend.cost_usd), 0).label("cost_usd"),
         func.count().filter(Spend.cost_usd.is_(None)).label("unpriced"),
     ).where(Spend.workspace_id == caller.workspace_id, Spend.created_at >= since)
-    rows = (await tx.execute(sums.group_by(*facets))).all()
+    both = (await tx.execute(sums.group_by(func.grouping_sets(day.element, tuple_(*spenders))))).all()
+    rows = [row for row in both if not row.day]
     named = select(Definition.id, Definition.name).where(Definition.workspace_id == caller.workspace_id)
     names = {str(row.id): row.name for row in await tx.execute(named)}
     merged, closed = await _pulls_ended(tx, caller, since)
-    by_day, by_repo = _totals(rows, "day"), _totals(rows, "repo_url")
+    by_day, by_repo = _totals([row for row in both if row.day], "day"), _totals(rows, "repo_url")
     on_repos = sum((cost for url, cost in by_repo.items() if url), Decimal(0))
     return Costs(
         total_usd=sum(by_day.values(), Decimal(0)),

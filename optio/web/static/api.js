@@ -9,6 +9,7 @@ export async function call(method, path, body) {
   const request = { method, headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(path, request).catch(() => Promise.reject(new Error(UNREACHABLE)));
   const reply = await response.json().catch(() => null);
+  if (response.status === 401 && path !== "/sign-in") throw new Error("Your session has ended. Reload the page to sign in.");
   if (!response.ok) throw new Error(reply?.error ?? `Optio answered ${response.status}.`);
   if (!reply && response.status !== 204) throw new Error(UNREACHABLE);
   return reply;

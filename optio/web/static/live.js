@@ -6,6 +6,7 @@ import { $, $$, make } from "./dom.js";
 
 const MIN_GAP_MS = 250;
 const SAFETY_NET_MS = 10_000; // costs, checks and "2m ago" change with no event
+const FOCUSABLE = "a, button, input, select, textarea, [tabindex]";
 
 const drawn = new Map($$("[data-live]").map((region) => [region.id, region.innerHTML]));
 let running = null;
@@ -48,14 +49,15 @@ async function redraw() {
 
 /** Fields and loaded parts that have an id are kept as they are, and so is the focus. */
 function replace(region, fresh) {
-  const focused = region.contains(document.activeElement) && document.activeElement.id;
+  const focused = region.contains(document.activeElement) && document.activeElement;
+  const place = $$(FOCUSABLE, region).indexOf(focused);
   for (const kept of $$(":is(input, textarea, select, [data-load])[id]", region)) {
     const twin = fresh.ownerDocument.getElementById(kept.id);
     if (twin?.dataset.load) kept.dataset.load = twin.dataset.load;
     twin?.replaceWith(kept);
   }
   region.replaceChildren(...fresh.childNodes);
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (focused) (focused.id ? document.getElementById(focused.id) : $$(FOCUSABLE, region)[place])?.focus({ preventScroll: true });
 }
 
 const loaded = new WeakMap();

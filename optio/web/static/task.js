@@ -41,7 +41,7 @@ function showTab(chosen) {
     document.getElementById(tab.getAttribute("aria-controls")).hidden = tab !== chosen;
   }
   $("#log-tools").hidden = chosen.id !== "log-tab";
-  history.replaceState(null, "", chosen.id === "diff-tab" ? "#diff" : location.pathname);
+  history.replaceState(null, "", chosen.id === "diff-tab" ? "#show-changes" : location.pathname);
   loadParts({ again: true });
 }
 
@@ -51,7 +51,7 @@ on("keydown", "[role=tab]", (tab, { key }) => {
   beside?.focus();
   beside?.click();
 });
-if (location.hash === "#diff" && $("#diff-tab")) showTab($("#diff-tab"));
+if (location.hash === "#show-changes" && $("#diff-tab")) showTab($("#diff-tab"));
 
 const box = $("#log-search input");
 let matches = [];
