@@ -119,10 +119,8 @@ def wait(
 @app.command()
 @connected
 def timeline(client: Client, task: TaskId, as_json: AsJson = False) -> None:
-    """Show a task's changes of state, and the comments on it."""
-    path = f"/api/tasks/{full_id(client, task)}"
-    items = [*client.get(f"{path}/events")["events"], *client.get(f"{path}/comments")["comments"]]
-    items.sort(key=lambda item: item["createdAt"])
+    """Show a task's changes of state, with messages and comments."""
+    items = client.get(f"/api/tasks/{full_id(client, task)}/activity")["activity"]
     say_rows(items, as_json, ["TIME (UTC)", "STATE", "CAUSE", "BY", "TEXT"], _timeline_row)
 
 
@@ -188,7 +186,7 @@ def report(task: Json, state: str) -> bool:
 
 def _timeline_row(item: Json) -> list[object]:
     author, text = item.get("user", {}).get("displayName"), item.get("content") or item.get("message")
-    return [minute(item["createdAt"]), item.get("toState"), item.get("trigger", "comment"), author, text]
+    return [minute(item["createdAt"]), item.get("toState"), item.get("trigger", item["type"]), author, text]
 
 
 def _row(task: Json) -> list[object]:

@@ -145,7 +145,8 @@ def test_a_run_is_followed_through_a_dropped_connection_and_steered(visit, axe, 
     sockets[1].close()
     expect(page.locator(f'[data-seq="{missed + 1}"]')).to_be_attached()
     numbers = shown_numbers(page)
-    assert numbers == list(range(1, len(numbers) + 1))
+    assert numbers == list(range(numbers[0], numbers[-1] + 1))
+    assert missed in numbers
 
     press(page, "Cancel task")
     confirm(page)
@@ -183,6 +184,14 @@ def test_a_long_log_opens_at_its_end_and_is_scrolled_and_searched(visit, server,
     expect(page.locator("#prompt")).to_be_in_viewport()
     press(page, "Follow")
     expect(page.locator('[data-seq="5000"]')).to_be_in_viewport()
+
+
+def test_a_flood_of_lines_is_followed_to_its_end(visit, optio):
+    job = optio.define("sleep 1; seq 30000")
+    page = visit(optio, f"/tasks/{optio.run(job)}")
+    expect(page.locator('[data-seq="30000"]')).to_be_in_viewport()
+    numbers = shown_numbers(page)
+    assert numbers == list(range(numbers[0], 30001))
 
 
 def test_the_list_is_live_filtered_in_its_address_and_acts_on_a_selection(visit, axe, server, optio, github):

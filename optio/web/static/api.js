@@ -17,17 +17,28 @@ export async function call(method, path, body) {
 
 export const get = (path, query = {}) => call("GET", `${path}?${new URLSearchParams(query)}`);
 
-/** Keeps a socket open. `path` is asked again for each connection, so that it can say where to go on. */
-export function listen(path, hear, failures = 0) {
-  const socket = new WebSocket(location.origin.replace("http", "ws") + path(), "optio-ws-v1");
+/**
+ * Keeps a socket open. `path` is awaited for each connection, so that it can say where to go on.
+ * `hear` gets each frame, and a function that drops the socket for a new one.
+ */
+export async function listen(path, hear, failures = 0) {
+  function tryAgain() {
+    $("#offline").hidden = failures === 0;
+    setTimeout(listen, Math.min(5000, 100 * 2 ** failures), path, hear, failures + 1);
+  }
+
+  function replace() {
+    socket.onclose = null;
+    socket.close();
+    tryAgain();
+  }
+
+  const socket = new WebSocket(location.origin.replace("http", "ws") + (await path()), "optio-ws-v1");
   socket.onopen = () => ($("#offline").hidden = true);
   socket.onmessage = ({ data }) => {
     failures = 0;
-    hear(JSON.parse(data));
+    hear(JSON.parse(data), replace);
   };
-  socket.onclose = ({ code }) => {
-    if (code === 4401 || code === 4404) return location.reload(); // the server's page says why
-    $("#offline").hidden = failures === 0;
-    setTimeout(listen, Math.min(5000, 100 * 2 ** failures), path, hear, failures + 1);
-  };
+  // When the session has ended or the task is gone, the server's page says so.
+  socket.onclose = ({ code }) => (code === 4401 || code === 4404 ? location.reload() : tryAgain());
 }

@@ -35,10 +35,15 @@ export class Log {
   /** Shows the end. Rejects if it cannot be read. */
   open() {
     return this.#inTurn(async () => {
-      const entries = await this.#read({ before: END });
-      this.#show(entries, entries.length < PAGE, true);
+      await this.#showEnd();
       this.follow(true);
     });
+  }
+
+  /** If it is more than a page behind, it jumps. What lies between is fetched when the reader scrolls there. */
+  async catchUp() {
+    const [latest] = await this.#read({ before: END, limit: 1 });
+    if (latest?.seq > this.heard + PAGE) this.hear(latest);
   }
 
   /** Shows the entries around that one, and resolves to its element. */
@@ -61,8 +66,8 @@ export class Log {
   }
 
   hear(entry) {
-    this.heard = entry.seq;
-    if (this.#arrived.push(entry) === 1) requestAnimationFrame(() => this.#inTurn(() => this.#takeArrived()));
+    this.heard = Math.max(this.heard, entry.seq);
+    if (this.#arrived.push(entry) === 1) requestAnimationFrame(() => this.#inTurn(() => this.#takeArrived()).catch(complain));
     // A hidden tab draws no frames, so what it hears piles up.
     if (this.#arrived.length > 4 * MAX_SHOWN) this.#arrived.splice(0, 2 * MAX_SHOWN);
   }
@@ -83,6 +88,11 @@ export class Log {
     return (await get(this.#path, { limit: PAGE, ...query })).logs;
   }
 
+  async #showEnd() {
+    const entries = await this.#read({ before: END });
+    this.#show(entries, entries.length < PAGE, true);
+  }
+
   #show(entries, hasStart, hasEnd) {
     this.#list.replaceChildren(draw(entries));
     [this.#first, this.#last] = [entries[0]?.seq ?? 0, entries.at(-1)?.seq ?? 0];
@@ -91,13 +101,13 @@ export class Log {
     this.#settle();
   }
 
-  #takeArrived() {
+  async #takeArrived() {
     const entries = this.#arrived.splice(0).filter((entry) => entry.seq > this.#last);
     if (!entries.length || !this.#hasEnd) return;
-    const isNext = !this.#last || entries[0].seq === this.#last + 1;
+    const isNext = entries.at(-1).seq === this.#last + entries.length;
     const fits = isNext && entries.length + (this.isFollowing ? 0 : this.#list.childElementCount) <= MAX_SHOWN;
     if (fits) this.#append(entries);
-    else if (this.isFollowing) this.#show(entries.slice(-PAGE), false, true);
+    else if (this.isFollowing) await this.#showEnd();
     else {
       this.#hasEnd = false;
       this.#settle();

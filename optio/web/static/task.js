@@ -6,14 +6,27 @@ import { loadParts, refreshIfSeen } from "./live.js";
 import { Log, complain } from "./log.js";
 
 const MAX_MATCHES = 500;
+const LINES_PER_SOCKET = 2000; // a new one skips ahead, so an agent that floods its log leaves no backlog
 
 const taskId = $("#task").dataset.id;
 const api = `/api/tasks/${taskId}`;
 const log = new Log(taskId);
 const readMessages = () => get(`${api}/messages`).then(({ messages }) => log.showMessages(messages), () => {});
 
-function hear(frame) {
-  if (frame.type === "task:log") return log.hear(frame);
+let heardOnSocket = 0;
+
+async function socketPath() {
+  heardOnSocket = 0;
+  await log.catchUp().catch(() => {}); // the socket then sends everything, or fails too
+  return `/ws/logs/${taskId}?after=${log.heard}`;
+}
+
+function hear(frame, reconnect) {
+  if (frame.type === "task:log") {
+    log.hear(frame);
+    if (++heardOnSocket === LINES_PER_SOCKET) reconnect();
+    return;
+  }
   if (frame.trigger === "force_redo") log.open().catch(complain);
   if (frame.catchUp || frame.type.startsWith("task:message")) readMessages();
   refreshIfSeen();
@@ -22,7 +35,7 @@ function hear(frame) {
 async function start() {
   try {
     await log.open();
-    listen(() => `/ws/logs/${taskId}?after=${log.heard}`, hear);
+    listen(socketPath, hear);
   } catch {
     $("#offline").hidden = false;
     setTimeout(start, 2000);
