@@ -1,6 +1,5 @@
 """Backing up, restoring and migrating."""
 
-import asyncio
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +16,8 @@ File = Annotated[Path, Argument(metavar="FILE")]
 @app.command()
 def backup(file: File, data: Data = None) -> None:
     """Write the embedded database and its keys into one file. Optio may be running."""
+    import asyncio
+
     from optio.server.backup import back_up
 
     asyncio.run(back_up(load_settings(data_dir=data), file))
@@ -26,6 +27,8 @@ def backup(file: File, data: Data = None) -> None:
 @app.command()
 def restore(file: File, data: Data = None) -> None:
     """Make a new data folder from a backup."""
+    import asyncio
+
     from optio.server.backup import restore
 
     asyncio.run(restore(settings := load_settings(data_dir=data), file))
@@ -35,6 +38,7 @@ def restore(file: File, data: Data = None) -> None:
 @app.command()
 def migrate() -> None:
     """Bring the database in OPTIO_DATABASE_URL up to date, as the API and a worker do when they start."""
+
     from optio.server.split import migrate
 
     raise Exit(migrate(load_settings()))
