@@ -9,7 +9,7 @@ from optio.settings import Settings
 from tests.support.waiting import free_port
 
 
-def test_the_demo_fixes_a_red_check_merges_and_leaves_nothing_behind(tmp_path):
+def test_the_demo_fixes_a_red_check_merges_drafts_a_reply_and_leaves_nothing_behind(tmp_path):
     (home := tmp_path / "home").mkdir()
     (temporary := tmp_path / "tmp").mkdir()
     result = subprocess.run(
@@ -23,5 +23,8 @@ def test_the_demo_fixes_a_red_check_merges_and_leaves_nothing_behind(tmp_path):
     assert "/optio/stats/pulls/1" in result.stdout
     for remark in ("spends no money", "[check] Failed", "[check] Passed", "[merged]", "[completed]"):
         assert remark in result.stderr
+    assert result.stderr.count("[completed]") == 2
+    for line in ("I am a script, not a model.", "Calling data_update", "Hi Maya,"):
+        assert line in result.stdout.splitlines()
     assert not [*home.iterdir(), *temporary.iterdir()]
     assert not [p for p in psutil.process_iter(["cmdline"]) if str(temporary) in str(p.info["cmdline"])]

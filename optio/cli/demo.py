@@ -1,4 +1,4 @@
-"""`optio demo`: a whole install and a git host, and a user who hands them one task."""
+"""`optio demo`: a whole install and a git host, and a user who hands them a repo task and an app task."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import tempfile
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from optio.cli import repos, secrets, tasks
@@ -15,7 +16,7 @@ from optio.cli.output import note, say
 from optio.domain.errors import CannotStart, Invalid
 from optio.programs import Programs
 from optio.sandboxes import open_sandboxes
-from optio.server.demo import sample
+from optio.server.demo import desk, sample
 from optio.server.demo.checks import check_pulls
 from optio.server.demo.repo import sample_repo
 from optio.server.embedded import Gitea, run_gitea
@@ -86,9 +87,11 @@ class Demo:
         task = (await asyncio.to_thread(client.get, f"/api/tasks/{task_id}"))["task"]
         if task["prState"] == "merged":
             note("[merged]")
-        self.completed = tasks.report(task, state)
+        is_fixed = tasks.report(task, state)
+        slug, is_drafted = await _visit_desk(client)
+        self.completed = is_fixed and is_drafted
         if not self.then_exit:
-            say(_tour(running, gitea, task_id))
+            say(_tour(running, gitea, task_id, slug))
             await asyncio.Event().wait()
 
     def _submit(self, client: Client, gitea: Gitea, repo: str) -> str:
@@ -113,10 +116,44 @@ class Demo:
         return str(reply["task"]["id"])
 
 
-def _tour(running: Running, gitea: Gitea, task_id: str) -> str:
+async def _visit_desk(client: Client) -> tuple[str, bool]:
+    """The app's slug, and whether its agent drafted a reply."""
+    note("\nThe sample app is a support desk. Its agent is a script too, and is handed a ticket.")
+    names = await asyncio.to_thread(_set_up_desk, client)
+    rows = f"/api/tables/{names.table}/rows"
+    newest = [{"field": "number", "direction": "desc"}]
+    row_id = (await asyncio.to_thread(client.post, f"{rows}/query", orderBy=newest, limit=1))["rows"][0]["id"]
+    asked = {"template": desk.TEMPLATE, "rowId": row_id, "inputs": {"tone": "friendly"}}
+    task = await asyncio.to_thread(client.post, f"/api/apps/{names.slug}/tasks", **asked)
+    state = await follow(client, task["id"], tasks.say_entry, until_merged=False)
+    note(f"[{state}]")
+    if state != "completed":
+        note((await asyncio.to_thread(client.get, f"/api/app-tasks/{task['id']}"))["reason"] or "")
+        return names.slug, False
+    draft = (await asyncio.to_thread(client.get, f"{rows}/{row_id}"))["reply_draft"]
+    say(draft or "The agent wrote no draft.")
+    return names.slug, bool(draft)
+
+
+def _set_up_desk(client: Client) -> desk.Names:
+    apps: Any = client.get("/api/apps")
+    tables: Any = client.get("/api/tables")
+    named = [*tables, *client.get("/api/agents")["agents"]]
+    names = desk.Names.other_than({app["slug"] for app in apps} | {each["name"] for each in named})
+    client.post("/api/agents", name=names.agent, agentType="command", command=desk.command(), level="write")
+    client.post(f"/api/tables/{names.table}/import", csv=desk.read("tickets.csv"))
+    client.post("/api/apps", manifest=names.manifest(), source=desk.read("index.html"))
+    client.post(f"/api/apps/{names.slug}/publish", tasksConfirmed=True)
+    return names
+
+
+def _tour(running: Running, gitea: Gitea, task_id: str, slug: str) -> str:
+    signed_in_at = f"{running.url}/sign-in?token={quote(running.token)}&next="
     return f"""
-Everything stays up until you press Ctrl-C.
-  Optio     {running.url}/sign-in?token={quote(running.token)}&next=/tasks/{task_id}
+Everything stays up until you press Ctrl-C. The first two links sign you in.
+  The task  {signed_in_at}/tasks/{task_id}
+  The app   {signed_in_at}/apps/{slug}
+            Pick a ticket and press Draft reply. On the one about a refund, the agent asks you first.
   Temporal  {running.temporal_ui_url}
   Gitea     {gitea.url}  user: {gitea.user}  password: {gitea.password}
   The CLI   optio show {task_id[:8]} --data {running.settings.data_dir}"""

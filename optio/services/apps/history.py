@@ -1,0 +1,33 @@
+"""An app's versions, without their source."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Row, func, select
+
+from optio.db.database import Transaction
+from optio.db.tables import Agent, App, AppVersion, User
+
+PAGE = 50
+
+_VERSIONS = (
+    select(
+        AppVersion.version,
+        AppVersion.notes,
+        AppVersion.created_at,
+        AppVersion.created_by_kind,
+        AppVersion.agent_ids.is_not(None).label("was_published"),
+        func.coalesce(User.display_name, Agent.name).label("author"),
+    )
+    .outerjoin(User, User.id == AppVersion.created_by_id)
+    .outerjoin(Agent, Agent.id == AppVersion.created_by_id)
+    .order_by(AppVersion.version.desc())
+    .limit(PAGE)
+)
+
+
+async def versions(tx: Transaction, app: App, before: int | None) -> Sequence[Row[*tuple[Any, ...]]]:
+    newest = min(before - 1, app.latest_version) if before else app.latest_version
+    return (
+        await tx.execute(_VERSIONS.where(AppVersion.app_id == app.id, AppVersion.version <= newest))
+    ).all()

@@ -1,0 +1,139 @@
+"""The Settings pages for managers: groups, agents, who may do what with data, and the audit."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+from uuid import UUID
+
+from fastapi import Depends, Query, Response
+
+from optio.db.database import Transaction
+from optio.domain.access import Caller, Level, MemberStatus, Role
+from optio.domain.errors import NotFound
+from optio.domain.rights import Circle, Rights
+from optio.domain.staff import Terms, Workings
+from optio.services.accounts import agents, audit, groups, members
+from optio.services.apps import catalog, publishing
+from optio.web.pages import SignedIn, Visit, page_router
+
+routes = page_router("/settings")
+
+AUDIT_PAGE = 50
+
+
+async def _managing(visit: SignedIn) -> Visit:
+    visit.caller.require(Role.ADMIN)
+    return visit
+
+
+Managing = Annotated[Visit, Depends(_managing)]
+
+
+@dataclass(frozen=True)
+class Names:
+    """Of all that a group can hold, by id."""
+
+    people: dict[UUID, str]
+    agents: dict[UUID, str]
+    apps: dict[UUID, str]
+
+
+async def _names(tx: Transaction, caller: Caller) -> Names:
+    people = await members.listing(tx, caller)
+    return Names(
+        {person.id: person.display_name for person in people if person.status is not MemberStatus.REMOVED},
+        {agent.id: agent.name for agent in await agents.listing(tx, caller)},
+        {app.id: app.name for app in await catalog.listing(tx, Rights(caller))},
+    )
+
+
+@routes.get("/groups")
+async def groups_page(visit: Managing) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        found, names = await groups.listing(tx, visit.caller), await _names(tx, visit.caller)
+    return await visit.page("apps/groups.html", groups=found, names=names)
+
+
+@routes.get("/groups/{which}")
+async def group_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        found, names = await groups.listing(tx, visit.caller), await _names(tx, visit.caller)
+    group = next((each for each in found if each.id == which), None)
+    if not group and which != "new":
+        raise NotFound("There is no group with that id.")
+    shown = group or groups.Listing.model_construct(name="")
+    return visit.part("apps/group_form.html", group_id=group and group.id, group=shown, names=names)
+
+
+@routes.get("/agents")
+async def agents_page(visit: Managing) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        found, default = await agents.listing(tx, visit.caller), await agents.default_level(tx, visit.caller)
+    return await visit.page("apps/agents.html", agents=found, default_level=default)
+
+
+@routes.get("/agents/{which}")
+async def agent_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        found, default = await agents.listing(tx, visit.caller), await agents.default_level(tx, visit.caller)
+    agent = next((each for each in found if each.id == which), None)
+    if not agent and which != "new":
+        raise NotFound("There is no agent with that id.")
+    return visit.part(
+        "apps/agent_form.html",
+        agent_id=agent and agent.id,
+        terms=agent or Terms.model_construct(name=""),
+        workings=agent.workings if agent else Workings(),
+        levels=list(Level),
+        default_level=default,
+    )
+
+
+@routes.get("/data-access")
+async def data_access_page(visit: Managing) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        in_use = await publishing.in_use(tx, Rights(visit.caller))
+        default = await agents.default_level(tx, visit.caller)
+        everyone, circles = await members.listing(tx, visit.caller), await groups.listing(tx, visit.caller)
+    levels = [(set(group.member_ids), group.level) for group in circles]
+    people = [
+        (
+            person,
+            Rights(
+                members.caller_from(person),
+                [Circle(person.id in ids, level, (), ()) for ids, level in levels],
+            ),
+        )
+        for person in everyone
+    ]
+    return await visit.page(
+        "apps/data_access.html", in_use=in_use, people=people, levels=list(Level), default_level=default
+    )
+
+
+@routes.get("/members/{user_id}")
+async def member_form(visit: Managing, user_id: UUID) -> Response:
+    async with visit.core.db.autocommit() as tx:
+        member, names = await members.get(tx, visit.caller, user_id), await _names(tx, visit.caller)
+    roles = [role for role in Role if visit.caller.role.covers(role)]
+    return visit.part("apps/member_form.html", member=member, names=names, roles=roles)
+
+
+@routes.get("/audit")
+async def audit_page(
+    visit: Managing, operation: str = "", offset: Annotated[int, Query(ge=0, le=10**9)] = 0
+) -> Response:
+    operation = operation.strip().lower()
+    async with visit.core.db.autocommit() as tx:
+        rows = await audit.page(tx, visit.caller, operation, AUDIT_PAGE + 1, offset)
+        people = await members.users(tx, {row.actor_id for row in rows})
+        staff = {agent.id: agent.name for agent in await agents.listing(tx, visit.caller)}
+    return await visit.page(
+        "apps/audit.html",
+        rows=rows[:AUDIT_PAGE],
+        has_more=len(rows) > AUDIT_PAGE,
+        actors={**{user.id: user.display_name for user in people.values()}, **staff},
+        agent_names={str(agent_id): name for agent_id, name in staff.items()},
+        operation=operation,
+        offset=offset,
+        page_size=AUDIT_PAGE,
+    )
