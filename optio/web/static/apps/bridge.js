@@ -9,11 +9,13 @@ import { Watches } from "./watches.js";
 const MAX_WRONG_NONCES = 3;
 const MAX_REFUSED_WINDOWS = 3;
 const DATA_METHODS = ["query", "get", "count", "describe", "insert", "update", "delete"];
+const WATCH_METHODS = ["tasks.watch", "tasks.unwatch"];
 const TONES = ["info", "success", "warn", "error"];
 const TASK_PATH = /^\/tasks\/[A-Za-z0-9-]+$/;
 
 export class Bridge {
   #requests = new Allowance(60);
+  #watchCalls = new Allowance(60); // apart, because an app is not told when one is refused
   #starts = new Allowance(5);
   #toasts = new Allowance(5);
   #opens = new Allowance(1);
@@ -74,7 +76,7 @@ export class Bridge {
 
   async #answer(id, method, params) {
     try {
-      this.#spend(this.#requests, "too many requests");
+      this.#spend(WATCH_METHODS.includes(method) ? this.#watchCalls : this.#requests, "too many requests");
       this.#tell({ id, result: await this.methods.get(method)(check.plain(params)) });
     } catch (error) {
       const { code, message } = error instanceof Refusal ? error : internalError();
