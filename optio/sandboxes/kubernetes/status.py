@@ -1,6 +1,7 @@
 """What a pod's status means, in words for its user."""
 
 import os
+import re
 from uuid import UUID
 
 from pydantic import AliasPath, Field
@@ -11,6 +12,10 @@ from optio.sandboxes.kubernetes.manifest import CONTAINER, SANDBOX_LABEL
 GONE = "The pod was deleted, or went with its node."
 
 _CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
+# The kubelet pulls again after its own or the registry's rate limit. An older one's back-off gives no cause.
+_MAY_PULL_LATER = re.compile(
+    r'pull QPS exceeded|toomanyrequests|Too Many Requests|^Back-off pulling image "[^"]*"$'
+)
 _CANNOT_EXECUTE = {"StartError", "ContainerCannotRun"}
 
 
@@ -62,7 +67,7 @@ class Pod(Record):
     def flaw(self) -> str | None:
         """Why no pod like it can ever run."""
         waiting, end = self._container.waiting, self._container.terminated
-        if waiting.reason in _CANNOT_PULL:
+        if waiting.reason in _CANNOT_PULL and not _MAY_PULL_LATER.search(waiting.message):
             cure = "Check its name, OPTIO_IMAGE_PULL_POLICY and OPTIO_IMAGE_PULL_SECRETS."
             return f"it cannot be pulled ({waiting.message or waiting.reason}). {cure}"
         if waiting.reason == "CreateContainerConfigError":
