@@ -1,5 +1,6 @@
 """A webhook's delivery: who sent it, what it says, and whether it is wanted or a repeat."""
 
+import codecs
 import hashlib
 import hmac
 import re
@@ -17,6 +18,8 @@ from optio.domain.text import cut
 
 MAX_BODY_BYTES = 1 << 20
 MAX_DEPTH = 32
+# Python would decode these too: some in quadratic time, and the others to halves of characters.
+_NOT_CHARSETS = {"idna", "punycode", "utf-7", "unicode-escape", "raw-unicode-escape"}
 SIGNATURE_HEADERS = ("X-Optio-Signature", "X-Hub-Signature-256")
 
 _BODY_PATH = re.compile(r"[^.\[\]*]+(\.[^.\[\]*]+)*")
@@ -76,6 +79,8 @@ def read_body(body: bytes, content_type: str | None) -> dict[str, Any]:
     header["content-type"] = content_type or ""
     charset = header.get_content_charset() or "utf-8"
     try:
+        if codecs.lookup(charset).name in _NOT_CHARSETS:
+            raise LookupError
         text = body.decode(charset).removeprefix("\ufeff").strip()
         # `curl -d` calls its JSON a form.
         if header.get_content_type() == "application/x-www-form-urlencoded" and not text.startswith(

@@ -1,6 +1,7 @@
 """Git's smart HTTP protocol, for a repo and its submodules. Fetches come from mirrors; pushes are vetted."""
 
 import re
+from binascii import unhexlify
 from contextlib import aclosing
 
 from aiohttp import StreamReader, web
@@ -45,7 +46,7 @@ class GitRoutes:
 
     async def receive_pack(self, request: web.Request, holder: Pass) -> web.StreamResponse:
         await self.mirror(request, holder, to_write=True)
-        commands, lines = await _read_commands(request.content), []
+        commands, lines = await read_commands(request.content), []
         try:
             if len(commands) > 1:
                 raise Incurable(f"this task may push only the branch {holder.run.branch}")
@@ -86,11 +87,11 @@ async def _serve_fetch(
     return response
 
 
-async def _read_commands(body: StreamReader) -> list[tuple[str, str]]:
+async def read_commands(body: StreamReader) -> list[tuple[str, str]]:
     """The new commit and the ref of each update that a push asks for."""
     commands: list[tuple[str, str]] = []
     try:
-        while size := int(await body.readexactly(4), 16):
+        while size := int.from_bytes(unhexlify(await body.readexactly(4))):
             command = _COMMAND.match((await body.readexactly(size - 4)).decode()) if size > 4 else None
             if not command or len(commands) == _MAX_COMMANDS:
                 raise ValueError

@@ -81,6 +81,8 @@ def test_empty_bodies_and_repeated_fields():
         (b'{"a": "\\ud800"}', JSON, "not valid JSON"),
         (b'{"a": "\xff"}', JSON, "utf-8"),
         (b"{}", f"{JSON}; charset=klingon", "klingon"),
+        (b"{}-", f"{JSON}; charset=punycode", "punycode"),
+        (b"a=+2AA-", f"{FORM}; charset=UTF7", "utf7"),
         (b'{"a": [{"\\u0000": 1}]}', JSON, "NUL"),
         (b"a=%00", FORM, "NUL"),
         pytest.param(b'{"a":' * 33 + b"1" + b"}" * 33, JSON, "32 deep", id="deep"),

@@ -79,8 +79,10 @@ def read(text: str) -> Sheet:
     for number, cells in body:
         if any(cell.strip() for position, cell in enumerate(cells) if position not in named):
             raise Invalid(f"line {number} has a value in a column that line {first} gives no name")
-        cells += [""] * (len(header) - len(cells))
-    columns = {name: [cells[position].strip() for _, cells in body] for position, name in named.items()}
+    columns = {
+        name: [cells[position].strip() if position < len(cells) else "" for _, cells in body]
+        for position, name in named.items()
+    }
     _refuse_a_total(sheet := Sheet([number for number, _ in body], columns))
     return sheet
 
