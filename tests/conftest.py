@@ -55,7 +55,7 @@ def optio(server):
     client.set_secret("ANTHROPIC_API_KEY", ANTHROPIC_KEY)
     yield client
     for task in client.get("/api/tasks", type="all", limit=1000)["tasks"]:
-        if task["type"] != "repo-task":
+        if task["type"] not in ("repo-task", "app-task"):
             client.delete(f"/api/tasks/{task['id']}")
         elif task["state"] not in ("completed", "failed", "cancelled"):
             client.http.post(f"/api/tasks/{task['id']}/cancel")

@@ -72,7 +72,7 @@ def create_api(core: Core) -> FastAPI:
         redoc_url=None,
         responses={"4XX": {"model": Problem}},
         generate_unique_id_function=lambda route: (
-            f"{route.endpoint.__module__.rpartition('.')[2]}_{route.name}"
+            f"{route.endpoint.__module__.removeprefix('optio.api.')}_{route.name}".replace(".", "_")
         ),
     )
     app.state.core = core

@@ -26,6 +26,9 @@ from optio.services.core import Core
 from optio.services.runs import repeats
 
 MAX_BODY_BYTES = 4 << 20
+MAX_ANONYMOUS_JSON_BYTES = 64 << 10
+MAX_JSON_VALUES = 1_000_000
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 SESSION_COOKIE = "optio_session"
 _ABOUT_ONE_RUN = re.compile(
     r"/api/tasks/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
@@ -48,11 +51,23 @@ class StrictRequest(Request):
 
     async def json(self) -> Any:
         if not hasattr(self, "_json"):
+            body = (await self.body()).removeprefix(b"\xef\xbb\xbf")
+            if len(body) > MAX_ANONYMOUS_JSON_BYTES:
+                await identify(self, anyone=True)  # parsed, it may take thirty times its size
+                _refuse_too_many_values(body)
             try:
-                self._json = storable(orjson.loads((await self.body()).removeprefix(b"\xef\xbb\xbf")))
+                self._json = storable(orjson.loads(body))
             except orjson.JSONDecodeError as error:
                 raise Invalid(f"The body is not JSON: {error}") from None
         return self._json
+
+
+def _refuse_too_many_values(body: bytes) -> None:
+    def is_over(text: bytes) -> bool:
+        return sum(map(text.count, b",[{")) > MAX_JSON_VALUES
+
+    if is_over(body) and is_over(_JSON_STRING.sub(b"", body, 2 * MAX_JSON_VALUES)):
+        raise TooLarge(f"A request's body may hold {MAX_JSON_VALUES:,} values at most.")
 
 
 class StrictRoute(APIRoute):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing, suppress
 from typing import Any
 from uuid import UUID
@@ -11,7 +11,7 @@ import orjson
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from optio.api.rates import remote_address
-from optio.api.requests import Services, identify
+from optio.api.requests import Services, core_of, identify
 from optio.api.views import log_line
 from optio.db import events, runs
 from optio.db.database import Unavailable
@@ -19,6 +19,7 @@ from optio.domain.access import Caller, Role
 from optio.domain.errors import Forbidden, NotFound, TooOften, Unauthenticated
 from optio.domain.runs import Kind
 from optio.domain.values import instant
+from optio.services.accounts import groups, keys
 from optio.services.core import Core
 from optio.services.runs import streams
 
@@ -26,6 +27,7 @@ routes = APIRouter()
 
 PROTOCOL = "optio-ws-v1"
 MAX_PER_ADDRESS = 50
+_RECHECK_S = 30
 _TOKEN_PREFIX = "optio-auth-"
 _CLOSE_CODES: dict[type[Exception], int] = {
     Unauthenticated: 4401,
@@ -122,7 +124,8 @@ async def serve(socket: WebSocket, frames: Callable[[Caller], Frames]) -> None:
     try:
         if address and _open_by_address[address] > MAX_PER_ADDRESS:
             raise TooOften(f"One address may hold {MAX_PER_ADDRESS} sockets.")
-        await _send_until_closed(socket, frames(await identify(socket, token, anyone=True)))
+        caller = await identify(socket, token, anyone=True)
+        await _send_until_closed(socket, frames(caller), _notice_lost_access(await core_of(socket), caller))
     except tuple(_CLOSE_CODES) as refusal:
         code = next(code for kind, code in _CLOSE_CODES.items() if isinstance(refusal, kind))
         with suppress(RuntimeError, WebSocketDisconnect):
@@ -133,7 +136,18 @@ async def serve(socket: WebSocket, frames: Callable[[Caller], Frames]) -> None:
             del _open_by_address[address]
 
 
-async def _send_until_closed(socket: WebSocket, frames: Frames) -> None:
+async def _notice_lost_access(core: Core, caller: Caller) -> None:
+    if not caller.key_id:  # there is no signing in
+        return await asyncio.Future[None]()
+    hints = groups.access_hint(caller.workspace_id), keys.revocation_hint(caller.key_id)
+    with core.db.feed.listen(*hints) as listener:
+        while True:
+            async with core.db.autocommit() as tx:
+                await keys.confirm(tx, caller)
+            await listener.wait(_RECHECK_S)
+
+
+async def _send_until_closed(socket: WebSocket, frames: Frames, guard: Coroutine[None, None, None]) -> None:
     async def send() -> None:
         async with aclosing(frames):
             async for frame in frames:
@@ -143,11 +157,11 @@ async def _send_until_closed(socket: WebSocket, frames: Frames) -> None:
         while (await socket.receive())["type"] != "websocket.disconnect":
             pass
 
-    both = [asyncio.create_task(send()), asyncio.create_task(notice_close())]
+    tasks = [asyncio.create_task(work) for work in (send(), notice_close(), guard)]
     try:
-        done, _ = await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         with suppress(WebSocketDisconnect):
             done.pop().result()
     finally:
-        for task in both:
+        for task in tasks:
             task.cancel()

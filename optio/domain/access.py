@@ -67,6 +67,8 @@ class Caller:
     """Set for an agent, and only for one."""
     run_id: UUID | None = None
     """The run whose token an agent is using."""
+    key_id: UUID | None = None
+    """The API key that a person is using."""
 
     @property
     def is_agent(self) -> bool:

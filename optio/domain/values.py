@@ -34,6 +34,13 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except OverflowError:
+        raise Invalid("must be in the years 1 to 9999, in UTC") from None
+
+
 def dollars(amount: Decimal) -> str:
     return f"{amount.normalize():f}"
 
@@ -43,7 +50,7 @@ def instant(time: datetime) -> str:
 
 
 Instant = Annotated[datetime, PlainSerializer(instant, return_type=str, when_used="json")]
-Moment = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Name = Annotated[str, Field(max_length=500), AfterValidator(_not_blank), AfterValidator(str.strip)]
 Prompt = Annotated[str, Field(max_length=MAX_PROMPT), AfterValidator(_not_blank)]

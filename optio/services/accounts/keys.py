@@ -2,15 +2,17 @@
 
 import hashlib
 import secrets
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from uuid import UUID
 
 from sqlalchemy import bindparam, delete, func, insert, select, update
 
+from optio.db import feed
 from optio.db.database import Transaction
 from optio.db.tables import ApiKey, Install, Member
-from optio.domain.access import Caller
+from optio.domain.access import Caller, Role
 from optio.domain.errors import Invalid, NotFound, Unauthenticated
 from optio.services.accounts import agents, groups, members
 
@@ -22,15 +24,17 @@ class Purpose(StrEnum):
     PERSONAL = "personal"
     ADMIN_TOKEN = "admin-token"
     SOCKET = "socket"
+    """A ticket. Its name is the id of the key that asked for it, so that its socket ends with that key."""
 
 
+_IS_LIVE = ApiKey.expires_at.is_(None) | (ApiKey.expires_at > func.now())
 # A workspace that the caller names wins, if they belong to it.
 _CALLER = (
-    select(ApiKey.id, ApiKey.purpose, ApiKey.last_used_at, *members.STANDING)
+    select(ApiKey.id, ApiKey.purpose, ApiKey.name, ApiKey.last_used_at, *members.STANDING)
     .join(Member, Member.user_id == ApiKey.user_id)
     .where(
         ApiKey.digest == bindparam("digest"),
-        ApiKey.expires_at.is_(None) | (ApiKey.expires_at > func.now()),
+        _IS_LIVE,
         (Member.workspace_id == ApiKey.workspace_id) | (Member.workspace_id == bindparam("workspace_id")),
     )
     .order_by(Member.workspace_id == ApiKey.workspace_id)
@@ -58,7 +62,25 @@ async def authenticate(
         raise Unauthenticated("That token is unknown, expired or revoked.")
     if not found.last_used_at or datetime.now(UTC) - found.last_used_at > _LAST_USE_PRECISION:
         await tx.execute(update(ApiKey).where(ApiKey.id == found.id).values(last_used_at=func.now()))
-    return members.caller_from(found)
+    key_id = found.id if found.purpose != Purpose.SOCKET else UUID(found.name) if found.name else None
+    return replace(members.caller_from(found), key_id=key_id)
+
+
+def revocation_hint(key_id: UUID) -> str:
+    return feed.about("key", key_id)
+
+
+async def confirm(tx: Transaction, caller: Caller) -> None:
+    """For a connection that outlasts its request: raise if its person has lost their key or their access."""
+    holder = select(Member).join(ApiKey, ApiKey.user_id == Member.user_id)
+    member = await tx.first(
+        holder.where(ApiKey.id == caller.key_id, _IS_LIVE, Member.workspace_id == caller.workspace_id)
+    )
+    if not member:
+        raise Unauthenticated("That token has expired or been revoked.")
+    replace(members.caller_from(member), apps_only=member.apps_only and not caller.apps_only).require(
+        Role.VIEWER
+    )
 
 
 async def first_owner(tx: Transaction, workspace_id: UUID | None = None) -> Caller:
@@ -94,7 +116,8 @@ async def create(
 async def socket_ticket(tx: Transaction, caller: Caller) -> str:
     await tx.execute(delete(ApiKey).where(ApiKey.purpose == Purpose.SOCKET, ApiKey.expires_at < func.now()))
     token = new_token()
-    await create(tx, caller, "socket", token, datetime.now(UTC) + SOCKET_TICKET_LIFE, Purpose.SOCKET)
+    expires_at = datetime.now(UTC) + SOCKET_TICKET_LIFE
+    await create(tx, caller, str(caller.key_id or ""), token, expires_at, Purpose.SOCKET)
     return token
 
 
@@ -107,4 +130,4 @@ async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
     own = delete(ApiKey).where(ApiKey.id == key_id, ApiKey.user_id == caller.user_id)
     if not await tx.value(own.returning(ApiKey.id)):
         raise NotFound("You have no API key with that id.")
-    tx.hint(groups.access_hint(caller.workspace_id))
+    tx.hint(groups.access_hint(caller.workspace_id), revocation_hint(key_id))

@@ -13,7 +13,7 @@ from optio.db.database import Database, Lock, Transaction
 from optio.db.tables import Dependency, Run
 from optio.domain.errors import Invalid, NotFound
 from optio.domain.pulls import PullState
-from optio.domain.runs import Attention, Move, State, TaskType
+from optio.domain.runs import Attention, Kind, Move, State, TaskType
 
 _Other = aliased(Run)
 _IS_DEAD = _Other.state.in_([State.FAILED, State.CANCELLED])
@@ -67,6 +67,8 @@ async def add(tx: Transaction, workspace_id: UUID, run_id: UUID, others: Collect
     """A task that has started waits for them only if it is retried."""
     await tx.lock(Lock.ADMISSION)
     run = await runs.get(tx, run_id, workspace_id, lock=True)
+    if run.kind is not Kind.REPO_TASK:
+        raise Invalid("Only a repo task can depend on others.")
     await link(tx, run, others)
     if run.state is State.QUEUED and await unmet(tx, run):
         await runs.transition(tx, run, Move(State.WAITING_ON_DEPS, "dependency_added"))

@@ -105,7 +105,11 @@ async def find(
 
     `run` is every kind of run, and `all` is every task, which leaves out standalone tasks' runs.
     """
-    kinds = [kind for kind in Kind if of_type in (kind, "run") or (of_type, kind) == ("all", Kind.REPO_TASK)]
+    kinds = [
+        kind
+        for kind in Kind
+        if of_type in (kind, "run") or (of_type == "all" and kind is not Kind.STANDALONE_RUN)
+    ]
     types = [kind for kind in DefinitionType if of_type in (kind, "all")]
     sources: list[tuple[Any, Conditions]] = [(Run, [Run.kind == kind, *filters.on_runs()]) for kind in kinds]
     sources += [(Definition, [Definition.type.in_(types), *filters.on_definitions()])] if types else []

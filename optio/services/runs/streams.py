@@ -3,9 +3,11 @@
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Select
+from sqlalchemy import Select, Text, bindparam, cast, func, select
 
 from optio.db import events, feed, logs, runs
 from optio.db.database import Database, Transaction
@@ -15,7 +17,8 @@ from optio.domain.runs import Kind
 
 REPLAYED_ENTRIES = 50
 REPLAYED_EVENTS = 20
-_PAGE = 500
+_PAGE, _PAGE_BYTES = 500, 1 << 20
+_SIZE = func.octet_length(Log.content) + func.coalesce(func.octet_length(cast(Log.details, Text)), 0)
 _RECHECK_S = 30
 
 
@@ -66,12 +69,23 @@ async def log_pages(
     """Page by page, so that a slow reader holds neither memory nor a connection."""
     while limit > 0:
         async with db.autocommit() as tx:
-            page = await tx.all(entries.where(Log.seq > after).offset(offset).limit(min(limit, _PAGE)))
+            page = await tx.all(_next_page(entries), after=after, offset=offset, limit=min(limit, _PAGE))
         if page:
             yield page
-        if len(page) < _PAGE:
+        if not page or len(page) == page[0].matches < _PAGE:
             return
-        after, offset, limit = page[-1].seq, 0, limit - _PAGE
+        after, offset, limit = page[-1].seq, 0, limit - len(page)
+
+
+@lru_cache(maxsize=256)  # a live log asks for one page after another
+def _next_page(entries: Select[Log]) -> Select[Any]:
+    """It ends with the entry that takes it past `_PAGE_BYTES`. `matches` is its length had it not."""
+    later = entries.with_only_columns(Log.seq, _SIZE.label("size")).where(Log.seq > bindparam("after"))
+    sizes = later.offset(bindparam("offset")).limit(bindparam("limit")).subquery()
+    before = func.sum(sizes.c.size).over(order_by=sizes.c.seq) - sizes.c.size
+    placed = select(sizes.c.seq, before.label("before"), func.count().over().label("matches")).subquery()
+    fitting: Select[Any] = entries.add_columns(placed.c.matches).join(placed, placed.c.seq == Log.seq)
+    return fitting.where(placed.c.before < _PAGE_BYTES, Log.seq > bindparam("after"))
 
 
 async def of_workspace(db: Database, workspace_id: UUID) -> AsyncGenerator[tuple[Event, bool]]:
