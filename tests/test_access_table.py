@@ -32,6 +32,14 @@ TABLE = {
         GET /settings
     """,
     ADMINS: """
+        GET /apps/{slug}/versions/{number}/publish
+        GET /settings/agents
+        GET /settings/agents/{which}
+        GET /settings/audit
+        GET /settings/data-access
+        GET /settings/groups
+        GET /settings/groups/{which}
+        GET /settings/members/{user_id}
         GET /settings/members
         POST /api/tables
         POST /api/tables/{table}/fields
@@ -178,6 +186,8 @@ TABLE = {
         GET /settings/keys
     """,
     PEOPLE: """
+        GET /apps
+        GET /tasks/{task_id}/thread
         GET /api/auth/me
         POST,GET /api/auth/api-keys
         DELETE /api/auth/api-keys/{key_id}
@@ -212,6 +222,8 @@ TABLE = {
         POST /api/tables/{table}/rows/delete
     """,
     APP_USERS: """
+        GET /apps/{slug}
+        GET /apps/{slug}/versions
         POST /api/apps/{slug}/tasks
         POST /api/apps/{slug}/tasks/{task_id}/cancel
     """,
@@ -290,7 +302,7 @@ def test_each_caller_reaches_only_what_the_table_says(optio, server, github):
             expect(who, route, (401 if who in UNKNOWN or may is NO_ONE else 403).__eq__)
         if route.startswith("WS") and "{" in route:
             expect("outsider", route, (403).__eq__)
-        elif re.search("_id}|{slug}", route):
+        elif re.search("_id}|{slug}|{which}", route):
             expect("outsider", route, lambda status: status in (400, 404))
         else:  # which acts in the outsider's own workspace
             expect("outsider", route, lambda status: status < 500)

@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import product
 from random import Random
 from urllib.parse import quote
 
@@ -180,11 +181,13 @@ def test_valid_requests_with_one_odd_value(fuzzer):
 
 
 def test_pages_with_odd_parameters(fuzzer):
-    names = ["q", "state", "cursor", "limit", "days", "repoId", "since", "next", "type", "from", "version"]
+    names = ["q", "state", "cursor", "limit", "days", "repoId", "since", "next", "type", "before", "offset"]
     odd = [(name, value) for name in names for value in ODD if not isinstance(value, list | dict)]
     random = Random(0)
     for route in routes():
         if re.match("GET /(?!api/|openapi|docs)", route):
             for name, value in random.sample(odd, min(len(odd), 3 * EXAMPLES)):
                 fuzzer.send(route, query={name: value})
+            for name, value in product(fuzzer.place.path_ids(route), (2**63, -1, "²")):
+                fuzzer.send(route, {name: value})
     fuzzer.verify()

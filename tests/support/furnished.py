@@ -70,6 +70,7 @@ class Furnished:
             "webhook_id": self._made("notifications", "webhook", **self.notification | {"name": mark}),
             "row_id": self.company.row,
             "slug": "desk",
+            "number": 1,
             "table": "tickets",
             "name": "SOME_SECRET",
             "method": "query",
@@ -88,7 +89,7 @@ class Furnished:
                 ("/api/jobs", self.job),
                 ("/api/task-configs", self.blueprint),
                 ("/workflow-runs", self.run),
-                ("/apps?[/-]", self.app_task),
+                ("/apps?[/-]|/thread", self.app_task),
                 ("/runs", self.job),
                 (r"/triggers|/clone|(PATCH|DELETE) /api/tasks/{task_id}$", self.other_job),
                 ("", self.task),
@@ -96,6 +97,7 @@ class Furnished:
             if re.search(pattern, route)
         )
         own = {"task_id": task, "trigger_id": self.triggers.get(task), "comment_id": self.comments.get(task)}
+        own["which"] = self.ids["agent_id" if "/agents" in route else "group_id"]
         return {name: (self.ids | own)[name] for name in re.findall(r"{(\w+)}", route)}
 
     def query(self, route):
