@@ -67,7 +67,7 @@ def test_work_is_accepted_and_cancelled_while_temporal_is_down(own, github):
         accepted = optio.submit(repo, "touch a")
         optio.post(f"/api/tasks/{agent.task_id}/cancel")
         until(lambda: not processes_with(agent.marker))
-        assert optio.task(accepted)["startedAt"] is None
+        assert optio.task(accepted)["prUrl"] is None
     finally:
         temporal.kill()  # and `optio up` starts it again
     optio.wait_for(accepted, "pr_opened")

@@ -24,8 +24,8 @@ def activities(engine: Engine) -> list[Step]:
     steps: dict[Activity, Step] = {
         Activity.READ_STAGE: engine.attempts.read_stage,
         Activity.CANCEL_RUN: engine.attempts.cancel,
-        Activity.START_AGENT: engine.turns.start_agent,
-        Activity.RUN_AGENT: engine.turns.run_agent,
+        Activity.TAKE_TURN: engine.take_turn,
+        Activity.RUN_AGENT: engine.agents.take_over,
         Activity.PUSH_WORK: engine.delivery.push_work,
         Activity.OPEN_PULL: engine.delivery.open_pull,
         Activity.CLOSE_TURN: engine.closing.close_turn,

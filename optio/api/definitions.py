@@ -3,8 +3,9 @@
 from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import Body, Query
+from fastapi import Body, Query, Response
 
+from optio.api import listings
 from optio.api.requests import Member, Services, Start, Viewer, router
 from optio.api.views import DefinitionView, OneRun, Task, definition_view, task_view
 from optio.db import runs
@@ -83,14 +84,15 @@ async def run_now(start: Start, task_id: UUID, request: RunRequest | None = None
     return await start(work)
 
 
-@routes.get("/{task_id}/runs")
+@routes.get("/{task_id}/runs", responses={200: {"model": Runs}})
 async def list_runs(
     core: Services, caller: Viewer, task_id: UUID, paging: Annotated[search.Paging, Query()]
-) -> Runs:
+) -> Response:
     """Newest first."""
     async with core.db.autocommit() as tx:
-        found = await search.runs_of(tx, await definitions.get(tx, caller, task_id), paging)
-    return Runs(runs=[task_view(run) for run in found])
+        if not (listed := await search.versions_of_runs(tx, caller, task_id, paging)):
+            await definitions.get(tx, caller, task_id)
+        return Response(b'{"runs":%b}' % await listings.as_json(tx, listed), media_type="application/json")
 
 
 @routes.get("/{task_id}/runs/{run_id}")

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 
 import orjson
 import psycopg
-from sqlalchemy import CursorResult, Executable, func, select
+from psycopg.types.json import set_json_dumps, set_json_loads
+from sqlalchemy import CursorResult, Executable, bindparam, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 from sqlalchemy.sql.selectable import TypedReturnsRows
@@ -19,6 +20,9 @@ RowT = TypeVar("RowT", bound=Table)
 ValueT = TypeVar("ValueT")
 
 Unavailable = OperationalError
+
+
+_LOCK = select(func.pg_advisory_xact_lock(bindparam("key")))
 
 
 class Lock(IntEnum):
@@ -54,7 +58,7 @@ class Transaction:
         return cast(ValueT | None, (await self.execute(statement, values)).scalar())
 
     async def lock(self, lock: Lock) -> None:
-        await self.execute(select(func.pg_advisory_xact_lock(lock.value)))
+        await self.execute(_LOCK, {"key": lock.value})
 
 
 class Database:
@@ -63,6 +67,8 @@ class Database:
 
         async def connect() -> psycopg.AsyncConnection:
             connection = await psycopg.AsyncConnection.connect(url, autocommit=True, connect_timeout=5)
+            set_json_dumps(orjson.dumps, connection)
+            set_json_loads(orjson.loads, connection)
             # A frozen process must not hold a lock for ever.
             await connection.execute(
                 "SET idle_in_transaction_session_timeout = '20s'; SET timezone = 'UTC'; SET jit = off"
@@ -78,8 +84,6 @@ class Database:
             max_overflow=0,
             pool_use_lifo=True,
             hide_parameters=True,
-            json_serializer=orjson.dumps,
-            json_deserializer=orjson.loads,
         )
 
     @asynccontextmanager

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 import orjson
-from sqlalchemy import ColumnElement, Uuid, column, func, select, text
+from sqlalchemy import ColumnElement, Uuid, bindparam, column, func, select, text
 
 from optio.db.database import Transaction
 from optio.db.tables import Run, Turn
@@ -53,6 +53,9 @@ _FITTING_RUNS = (
 )
 
 
+_NEXT_DUE = select(func.min(Run.not_before)).where(Run.not_before > bindparam("after"))
+
+
 async def fitting(tx: Transaction, limits: Mapping[Kind, int]) -> list[Run]:
     """Best first, and locked. The caller holds the admission lock."""
     by_kind = orjson.dumps({str(kind): limit for kind, limit in limits.items()}).decode()
@@ -60,7 +63,7 @@ async def fitting(tx: Transaction, limits: Mapping[Kind, int]) -> list[Run]:
 
 
 async def next_due(tx: Transaction, after: datetime) -> datetime | None:
-    return await tx.value(select(func.min(Run.not_before)).where(Run.not_before > after))
+    return await tx.value(_NEXT_DUE, after=after)
 
 
 async def slots_taken(tx: Transaction, where: ColumnElement[bool]) -> int:

@@ -1,10 +1,12 @@
 """Reading runs, and the one way to change a run's state."""
 
 import logging
+from functools import cache
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Text, bindparam, delete, func, insert, literal_column, select, update
+from sqlalchemy.sql.dml import ReturningUpdate
 
 from optio.db import events, feed, notices, outbox
 from optio.db.database import Transaction
@@ -19,8 +21,15 @@ log = logging.getLogger(__name__)
 
 MAX_MESSAGE = 4000
 
+VERSION = literal_column("runs.id || '/' || runs.xmin", Text).label("version")
+"""PostgreSQL gives a row a new `xmin` with every change."""
+
 _BY_ID = select(Run).where(Run.id == bindparam("id"))
 _LOCKED = _BY_ID.with_for_update(key_share=True)
+_CREATE = insert(Run).returning(Run)
+_NOW = func.clock_timestamp()
+_AMEND = update(Run).where(Run.id == bindparam("run"), Run.attempt == bindparam("in_attempt"))
+_NOTE_ACTIVITY = _AMEND.values(last_activity_at=_NOW)
 
 
 async def find(tx: Transaction, run_id: UUID, *, lock: bool = False) -> Run | None:
@@ -37,7 +46,7 @@ async def get(tx: Transaction, run_id: UUID, workspace_id: UUID | None = None, *
 
 async def create(tx: Transaction, move: Move | None, **columns: Any) -> Run:
     """With no move, it stays pending."""
-    run = await tx.one(insert(Run).returning(Run), state=State.PENDING, **columns)
+    run = await tx.one(_CREATE, state=State.PENDING, **columns)
     await events.add(tx, run, "created", title=run.title)
     return await transition(tx, run, move, user_id=run.created_by) if move else run
 
@@ -49,12 +58,10 @@ async def transition(
     if not move.allowed_from(run.state):
         raise WrongState(f"A task that is {run.state} cannot become {move.to}.")
     message = fit_message(move.message)
-    moved = await tx.first(
-        update(Run)
-        .where(Run.id == run.id, Run.state == run.state, Run.attempt == run.attempt)
-        .values(_on_entering(move, message) | changes)
-        .returning(Run)
-    )
+    columns = _on_entering(move, message) | changes
+    stamped = tuple(name for name, value in columns.items() if value is _NOW)
+    given = {name: value for name, value in columns.items() if value is not _NOW}
+    moved = await tx.first(_moving(stamped), run=run.id, was=run.state, in_attempt=run.attempt, **given)
     if not moved:
         raise Conflict("The task has just changed. Look at it again.")
     await events.add_move(tx, moved, run.state, move.trigger, message, user_id)
@@ -79,7 +86,11 @@ async def transition(
 
 async def amend(tx: Transaction, run: Run, **changes: Any) -> None:
     """Change anything but the state, unless the attempt is over."""
-    await tx.execute(update(Run).where(Run.id == run.id, Run.attempt == run.attempt).values(changes))
+    await tx.execute(_AMEND, {"run": run.id, "in_attempt": run.attempt, **changes})
+
+
+async def note_activity(tx: Transaction, run: Run) -> None:
+    await tx.execute(_NOTE_ACTIVITY, {"run": run.id, "in_attempt": run.attempt})
 
 
 async def purge(tx: Transaction, *which: ColumnElement[bool]) -> None:
@@ -93,22 +104,27 @@ def fit_message(message: str | None) -> str | None:
     return message and cut(plain(message), MAX_MESSAGE)
 
 
+@cache
+def _moving(stamped: tuple[str, ...]) -> ReturningUpdate[Run]:
+    """Built once, because building a statement takes longer than running it."""
+    return _AMEND.where(Run.state == bindparam("was")).values(dict.fromkeys(stamped, _NOW)).returning(Run)
+
+
 def _on_entering(move: Move, message: str | None) -> dict[str, Any]:
-    now = func.clock_timestamp()
     changes: dict[str, Any] = {
         "state": move.to,
         "attention_reason": move.trigger if move.to is State.NEEDS_ATTENTION else None,
         "error_message": message if move.to in (State.NEEDS_ATTENTION, State.FAILED) else None,
-        "completed_at": now if move.to in ENDED else None,
+        "completed_at": _NOW if move.to in ENDED else None,
         "not_before": None,
         "held_by": None,
         "cleared_at": None,
         "activity_substate": "active",
     }
     if move.to is State.QUEUED:
-        changes |= {"queued_at": now, "started_at": None, "result_summary": None, "sandbox_id": None}
+        changes |= {"queued_at": _NOW, "started_at": None, "result_summary": None, "sandbox_id": None}
     if move.to is State.COMPLETED:
         changes["worktree_state"] = "removed"
     if move.to is State.RUNNING:
-        changes |= {"started_at": now, "last_activity_at": now}
+        changes |= {"started_at": _NOW, "last_activity_at": _NOW}
     return changes

@@ -19,7 +19,7 @@ LOOK_AGAIN = "look_again"
 
 class Activity(StrEnum):
     READ_STAGE = "read_stage"
-    START_AGENT = "start_agent"
+    TAKE_TURN = "take_turn"
     RUN_AGENT = "run_agent"
     PUSH_WORK = "push_work"
     OPEN_PULL = "open_pull"

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from uuid import UUID
 
 from optio.db import feed, notices, outbox
 from optio.db.database import Unavailable
@@ -15,6 +16,7 @@ from optio.services.automation.schedules import Alarms
 from optio.services.core import Core
 from optio.services.execution.closing import Closing
 from optio.services.execution.desk import Desks
+from optio.services.execution.head_starts import HeadStarts
 from optio.services.execution.passes import Passes
 from optio.services.execution.pool import Pool
 from optio.services.execution.turns import Turns
@@ -41,9 +43,10 @@ class Engine:
         db, hosts, settings = core.db, core.hosts, core.settings
         desks = Desks(core.vault, settings)
         self.pool = Pool(db, sandboxes, settings)
-        self.admission = Admission(db, settings)
         self.attempts = Attempts(db, temporal)
-        self.turns = Turns(db, self.pool, desks, core.secrets, Worktrees(db, hosts, settings), settings)
+        turns = Turns(db, self.pool, desks, core.secrets, Worktrees(db, hosts, settings), settings)
+        self.agents = HeadStarts(turns.run_agent)
+        self.admission = Admission(db, settings, self.agents.begin)
         self.delivery = Delivery(db, self.pool, desks, hosts)
         self.closing = Closing(db, self.pool, desks, settings)
         self.watch = Watch(db, hosts, settings)
@@ -51,6 +54,11 @@ class Engine:
         self.pushes = Pushes(db, hosts, self.passes)
         self.ticks = Ticks(db)
         self.alarms = Alarms(db, Schedules(temporal.client, temporal.task_queue))
+
+    async def take_turn(self, turn_id: UUID) -> None:
+        """All of a turn that has nothing to deliver, as one step: each costs a trip through Temporal."""
+        await self.agents.take_over(turn_id)
+        await self.closing.close_turn(turn_id)
 
     async def do_chores(self) -> None:
         settings = self.core.settings

@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from optio.domain.workflows import Activity, Attempt
-from optio.workflows.steps import AttemptWorkflow, head_start, step
+from optio.workflows.steps import AttemptWorkflow, step
 
 _A_DAY_S = 24 * 3600
 
@@ -18,9 +18,7 @@ class AppTask(AttemptWorkflow):
         while True:
             stage = await self.read_stage(attempt)
             if turn := stage.turn_id:
-                await head_start(turn)
-                await step(Activity.RUN_AGENT, turn)
-                await step(Activity.CLOSE_TURN, turn)
+                await step(Activity.TAKE_TURN, turn)
             elif stage.may_continue:
                 await self.wait_for_hint(_A_DAY_S)
             elif not self.hinted:

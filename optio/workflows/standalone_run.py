@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from optio.domain.workflows import Activity, Attempt
-from optio.workflows.steps import AttemptWorkflow, head_start, step
+from optio.workflows.steps import AttemptWorkflow, step
 
 
 @workflow.defn
@@ -16,8 +16,6 @@ class StandaloneRun(AttemptWorkflow):
         while True:
             stage = await self.read_stage(attempt)
             if turn := stage.turn_id:
-                await head_start(turn)
-                await step(Activity.RUN_AGENT, turn)
-                await step(Activity.CLOSE_TURN, turn)
+                await step(Activity.TAKE_TURN, turn)
             elif not self.hinted:
                 return

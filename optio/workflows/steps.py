@@ -5,11 +5,9 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
-from uuid import UUID
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import FailureError
 
 from optio.domain.workflows import HEARTBEAT_TIMEOUT, LOOK_AGAIN, Activity, Attempt, Stage
 
@@ -17,6 +15,7 @@ from optio.domain.workflows import HEARTBEAT_TIMEOUT, LOOK_AGAIN, Activity, Atte
 _UNTIL_DONE = RetryPolicy(
     initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15)
 )
+_NO_DEADLINE = timedelta(days=7)  # each step has its own, and heartbeats find dead workers
 _LONG_HISTORY = 1000
 
 
@@ -24,23 +23,10 @@ async def step(activity: Activity, argument: object) -> Any:
     return await workflow.execute_activity(
         activity,
         argument,
-        start_to_close_timeout=timedelta(
-            days=7
-        ),  # each step has its own deadline; heartbeats find dead workers
+        start_to_close_timeout=_NO_DEADLINE,
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_UNTIL_DONE,
     )
-
-
-async def head_start(turn_id: UUID) -> None:
-    """In a warm sandbox this starts the agent with no trip through Temporal. Elsewhere it soon gives way."""
-    with suppress(FailureError):
-        await workflow.execute_local_activity(
-            Activity.START_AGENT,
-            turn_id,
-            start_to_close_timeout=timedelta(seconds=1),
-            retry_policy=RetryPolicy(maximum_attempts=1),
-        )
 
 
 class AttemptWorkflow:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -128,7 +128,7 @@ class Closing:
 
     def _again(self, run: Run, outcome: Outcome) -> dict[str, Any]:
         if outcome.ending is Ending.CURABLE:
-            not_before = func.now() + self._retry_delay * 2**run.retry_count
+            not_before = datetime.now(UTC) + self._retry_delay * 2**run.retry_count
             return {"attempt": run.attempt + 1, "retry_count": run.retry_count + 1, "not_before": not_before}
         session_id = None if outcome.ending is Ending.FORGOTTEN else run.session_id
         return {"mishaps": run.mishaps + 1, "session_id": session_id, "queued_at": run.queued_at}

@@ -5,8 +5,6 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from datetime import UTC, datetime
 
-from sqlalchemy import func
-
 from optio.db import events, logs, runs, turns
 from optio.db.database import Database
 from optio.domain.agents import LogEntry, LogType, Report
@@ -18,13 +16,14 @@ from optio.domain.turns import incurable
 from optio.domain.values import instant
 from optio.sandboxes.base import Exit, Output, TurnStopped
 from optio.services.execution.desk import Desk
+from optio.services.execution.pace import Pace
 
 AGENT_STEP = "agent"
 MAX_ENTRIES = 2_000_000
 MAX_TEXT = 100_000
 MAX_TOOL_TEXT = 300
 MAX_DETAIL = 10_000
-_ACTIVITY_PRECISION_S = 1
+_ACTIVITY_PRECISION_S = 5
 _WORTH_TELLING_S = 1
 _downloads: set[asyncio.Task[str]] = set()  # the event loop keeps only weak references
 
@@ -34,8 +33,10 @@ class Overtaken(Curable):
 
 
 class Follower:
-    def __init__(self, db: Database, desk: Desk, stall_after_s: float, give_up_after_s: float) -> None:
-        self._db, self._desk, self._stall_after_s = db, desk, stall_after_s
+    def __init__(
+        self, db: Database, desk: Desk, pace: Pace, stall_after_s: float, give_up_after_s: float
+    ) -> None:
+        self._db, self._desk, self._pace, self._stall_after_s = db, desk, pace, stall_after_s
         self._give_up_after_s = max(give_up_after_s, stall_after_s)
         self._entries, self._stored_to = 0, desk.turn.spool_offset
         self._unstored: list[LogEntry] = []
@@ -84,6 +85,7 @@ class Follower:
                     await self._store(lines.read_to)
                 return output.exit
             await self._note_activity()
+            await self._pace.wait()
 
     async def _read(self, step: str, offset: int) -> Output:
         while True:
@@ -130,10 +132,10 @@ class Follower:
 
     async def _note_activity(self) -> None:
         silent_s = time.monotonic() - self._noted_activity_at
-        if silent_s < _ACTIVITY_PRECISION_S and not self._is_stalled:
+        if silent_s < min(_ACTIVITY_PRECISION_S, self._stall_after_s / 4) and not self._is_stalled:
             return
-        async with self._db.transaction() as tx:
-            await runs.amend(tx, self._desk.run, last_activity_at=func.now())
+        async with self._db.transaction() if self._is_stalled else self._db.autocommit() as tx:
+            await runs.note_activity(tx, self._desk.run)
             if self._is_stalled:
                 await runs.amend(tx, self._desk.run, activity_substate="recovered")
                 await events.add(tx, self._desk.run, "recovered", silentWasMs=round(silent_s * 1000))

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import TypeVar, cast
 from uuid import UUID
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 
 from optio.db import feed, runs, turns
 from optio.db.database import Database, Transaction, Unavailable
@@ -102,7 +102,7 @@ class Passes:
         """Until cancelled, so that an agent that waits for the gateway does not look stalled."""
         while True:
             await asyncio.sleep(every_s)
-            await self._ask(lambda tx: runs.amend(tx, holder.run, last_activity_at=func.now()))
+            await self._ask(lambda tx: runs.note_activity(tx, holder.run))
 
     async def stop(self, holder: Pass, why: Outcome) -> None:
         await self._ask(lambda tx: turns.stop(tx, holder.turn.id, why))

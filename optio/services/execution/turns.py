@@ -1,7 +1,6 @@
 """An agent's turn, from its sandbox to its exit. Any worker can pick it up at any point."""
 
 import json
-from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from uuid import UUID
@@ -22,12 +21,14 @@ from optio.domain.runs import Kind, Move, State
 from optio.domain.secrets import KEPT_BY_THE_GATEWAY
 from optio.domain.staff import TOOLS_SERVER
 from optio.domain.turns import STOPPED, SUCCEEDED, Ending, Outcome, curable, incurable
+from optio.domain.workflows import CURRENT_RUN
 from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
 from optio.services.accounts.secrets import Reach, Secrets, missing
 from optio.services.execution import saved_work
 from optio.services.execution.courier import Courier
 from optio.services.execution.desk import Desk, Desks, Setting
 from optio.services.execution.follower import AGENT_STEP, Follower, Overtaken
+from optio.services.execution.pace import Pace
 from optio.services.execution.pool import Pool
 from optio.services.execution.setup import Needs, set_up
 from optio.services.execution.worktrees import Worktrees
@@ -73,21 +74,19 @@ class Turns:
     ) -> None:
         self._db, self._pool, self._desks = db, pool, desks
         self._secrets, self._worktrees, self._settings = secrets, worktrees, settings
-
-    async def start_agent(self, turn_id: UUID) -> None:
-        """A head start, which may be cut short at any point. `run_agent` does whatever is left."""
-        await self._attempt(turn_id, self._start)
+        self._pace = Pace()
 
     async def run_agent(self, turn_id: UUID) -> bool:
         """Record how the agent ended, and return whether it succeeded."""
-        outcome = await self._attempt(turn_id, self._run)
+        outcome = await self._attempt(turn_id)
         return outcome is not None and outcome.ending is Ending.SUCCEEDED
 
-    async def _attempt(self, turn_id: UUID, work: Callable[[Turn, Run], Awaitable[object]]) -> Outcome | None:
+    async def _attempt(self, turn_id: UUID) -> Outcome | None:
         if not (live := await load_live(self._db, turn_id)) or live[0].outcome:
             return live[0].outcome if live else None
+        CURRENT_RUN.set(live[1].id)
         try:
-            outcome = await work(*live)
+            outcome = await self._run(*live)
         except (RunnerUnreachable, Overtaken):
             raise  # the agent may be alive and well, so this step is tried again and not the turn
         except TurnStopped:
@@ -98,8 +97,6 @@ class Turns:
             outcome = incurable(str(error))
         except Curable as error:
             outcome = curable(str(error))
-        if not isinstance(outcome, Outcome):
-            return None
         async with self._db.autocommit() as tx:
             await turns.amend(tx, turn_id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now())
         return outcome
@@ -111,7 +108,7 @@ class Turns:
         desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run, secrets)
         agent, program = AGENT_TYPES[turn.recipe.agent_type], ""
         stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
-        follower = Follower(self._db, desk, stall_ms / 1000, self._settings.stall_limit_ms / 1000)
+        follower = Follower(self._db, desk, self._pace, stall_ms / 1000, self._settings.stall_limit_ms / 1000)
         if agent.program:
             locating = self._pool.sandboxes.locate(turn.sandbox_id, agent.program)
             program = await follower.download(agent.program.command, locating)

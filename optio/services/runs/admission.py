@@ -1,8 +1,9 @@
 """Admits the best queued runs that fit every limit, and reserves each a place in a sandbox."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from sqlalchemy import bindparam, func, insert, select
 
@@ -30,8 +31,8 @@ def global_limits(settings: Settings) -> dict[Kind, int]:
 
 
 class Admission:
-    def __init__(self, db: Database, settings: Settings) -> None:
-        self._db, self._limits = db, global_limits(settings)
+    def __init__(self, db: Database, settings: Settings, begin: Callable[[UUID], None]) -> None:
+        self._db, self._limits, self._begin = db, global_limits(settings), begin
         self._default_budget = settings.default_budget_usd
 
     async def admit(self) -> float | None:
@@ -39,21 +40,23 @@ class Admission:
         began = datetime.now(UTC)
         async with self._db.transaction() as tx:
             await tx.lock(Lock.ADMISSION)
-            for run in await queue.fitting(tx, self._limits):
-                await _begin_turn(tx, run, run.budget_usd or self._default_budget)
+            fitting = await queue.fitting(tx, self._limits)
+            admitted = [await _add_turn(tx, run, run.budget_usd or self._default_budget) for run in fitting]
+        for turn_id in filter(None, admitted):
+            self._begin(turn_id)
         async with self._db.autocommit() as tx:
             due = await queue.next_due(tx, began)
         return (due - datetime.now(UTC)).total_seconds() if due else None
 
 
-async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
+async def _add_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> UUID | None:
     is_app_task = run.kind is Kind.APP_TASK
     if not (plan := await plans.of_run(tx, run)):
         await runs.transition(
             tx, run, await app_turns.stranded(tx, run) if is_app_task else definitions.PAUSED
         )
         tx.hint(feed.QUEUE)
-        return
+        return None
     if key_name := await _rejected_key(tx, run, plan.recipe):
         if is_app_task:  # someone is waiting for it, so it says why it cannot run
             why = f"The model's key was rejected. Ask an admin to set {key_name} again."
@@ -61,7 +64,7 @@ async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
         else:
             await runs.amend(tx, run, held_by=key_name)
         tx.hint(feed.QUEUE)
-        return
+        return None
     feedback = await messages.with_feedback(tx, run)
     if is_app_task and run.feedback and feedback:
         feedback = await app_turns.with_replies(tx, run, feedback)
@@ -69,6 +72,7 @@ async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
     shape = uuid4().hex if is_app_task else await plans.shape(tx, plan, Reach.of(run))
     sandbox_id = await placement.reserve(tx, run.lane, shape, plan)
     turn = {
+        "id": (turn_id := uuid4()),
         "run_id": run.id,
         "attempt": run.attempt,
         "kind": run.kind,
@@ -86,6 +90,7 @@ async def _begin_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> None:
         budget_usd=budget_usd,
         feedback=feedback,
     )
+    return turn_id
 
 
 async def _rejected_key(tx: Transaction, run: Run, recipe: Recipe) -> str | None:

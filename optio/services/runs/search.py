@@ -4,13 +4,15 @@ import base64
 from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import Field
-from sqlalchemy import ColumnElement, Text, cast, false, func, select, tuple_, type_coerce
+from pydantic import ConfigDict, Field
+from sqlalchemy import ColumnElement, Select, Text, bindparam, cast, false, func, select, tuple_, type_coerce
 from sqlalchemy.dialects.postgresql import JSONB
 
+from optio.db import runs
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Run
 from optio.domain.access import Caller
@@ -86,6 +88,7 @@ class Filters(Record):
 
 
 class Paging(Filters):
+    model_config = ConfigDict(frozen=True)
     offset: int = Field(0, ge=0, le=10**9)
 
 
@@ -126,11 +129,21 @@ async def find(
     return found[: filters.limit], len(found) > filters.limit
 
 
-async def runs_of(tx: Transaction, definition: Definition, paging: Paging) -> list[Run]:
-    own = select(Run).where(Run.definition_id == definition.id, *paging.on_runs())
-    return await tx.all(
-        own.order_by(Run.created_at.desc(), Run.id.desc()).offset(paging.offset).limit(paging.limit)
+async def versions_of_runs(tx: Transaction, caller: Caller, definition_id: UUID, paging: Paging) -> list[str]:
+    query = _versions_of_runs(paging)
+    return (await tx.value(query, definition=definition_id, workspace=caller.workspace_id) or "").split()
+
+
+@lru_cache(64)
+def _versions_of_runs(paging: Paging) -> Select[str]:
+    """As one value, which is far quicker to read than a row for each."""
+    own = select(runs.VERSION).where(
+        Run.definition_id == bindparam("definition"),
+        Run.workspace_id == bindparam("workspace"),
+        *paging.on_runs(),
     )
+    page = own.order_by(Run.created_at.desc(), Run.id.desc()).offset(paging.offset).limit(paging.limit)
+    return select(func.array_to_string(func.array(page.scalar_subquery()), " "))
 
 
 async def page_of(tx: Transaction, definition: Definition, cursor: str | None) -> tuple[list[Run], bool]:
