@@ -1,13 +1,15 @@
-"""`python -m benchmarks [WORKLOAD ...]` starts `optio up` with default settings, and prints figures."""
+"""Start `optio up` with default settings for each workload, and print its figures."""
 
+import argparse
 import json
 import subprocess
 import sys
 import tempfile
-from contextlib import redirect_stdout
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
-from benchmarks import race, workloads
+from benchmarks import apps, gateway, pages, pulls, race, recovery, scale, workloads
+from tests.support import cluster
 from tests.support import server as support
 
 STANDIN = Path(support.__file__).with_name("standin")
@@ -16,26 +18,56 @@ SETTINGS = dict.fromkeys(support.QUICK, "") | {
     "OPTIO_AGENT_PATH": str(STANDIN),
     "OPTIO_ANTHROPIC_URL": "http://127.0.0.1:9",  # the stand-in calls no model
 }
-OWN = {each.__name__: each for each in (workloads.start, workloads.repo, workloads.triggers)}
+OWN = {
+    each.__name__: each
+    for each in (
+        *(workloads.start, workloads.repo, workloads.triggers, gateway.gateway, pulls.pull_loop),
+        *(apps.apps, pages.pages, recovery.recovery),
+        *(scale.idle, scale.two_workers, scale.sockets, scale.schedules, scale.big_repo, scale.size),
+        pulls.idle_pulls,
+    )
+}
 
 
-def run_race(folder, settings, names):
-    with support.running(folder, **settings) as server:
+def run_race(folder, name, in_pods):
+    with ExitStack() as stack:
+        settings = SETTINGS | (
+            pod_settings(stack.enter_context(cluster.fresh_namespace())) if in_pods else {}
+        )
+        server = stack.enter_context(support.running(folder, **settings))
         server.client.set_secret("ANTHROPIC_API_KEY", support.ANTHROPIC_KEY)
-        command = [sys.executable, race.__file__, server.url, "--token", support.TOKEN, *names]
+        command = [sys.executable, race.__file__, server.url, "--token", support.TOKEN, name]
         return json.loads(subprocess.check_output(command))
 
 
-def main(names):
-    if unknown := set(names) - {*OWN, *race.WORKLOADS}:
-        sys.exit(f"No workload {', '.join(unknown)}. Choose from: {', '.join([*OWN, *race.WORKLOADS])}.")
-    for name in names or [*OWN, *race.WORKLOADS]:
-        with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
-            figures = (
-                OWN[name](Path(folder), SETTINGS) if name in OWN else run_race(Path(folder), SETTINGS, [name])
-            )
+def pod_settings(namespace):
+    return {
+        "KUBECONFIG": cluster.workers_kubeconfig(),
+        "OPTIO_RUNTIME": "kubernetes",
+        "OPTIO_NAMESPACE": namespace,
+        "OPTIO_GATEWAY_URL": cluster.gateway_url(),
+        "OPTIO_AGENT_IMAGE": cluster.STANDIN,
+        "OPTIO_IMAGE_PULL_POLICY": "Never",
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join([*race.WORKLOADS, *OWN]))
+    parser.add_argument(
+        "--pods", action="store_true", help="the race, on the cluster in OPTIO_TEST_KUBECONFIG"
+    )
+    options = parser.parse_args()
+    known = [*race.WORKLOADS, *(() if options.pods else OWN)]
+    if unknown := set(options.names) - set(known):
+        parser.error(f"no workload {', '.join(unknown)}")
+    for name in options.names or known:
+        with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
+            folder = Path(scratch)
+            figures = OWN[name](folder, SETTINGS) if name in OWN else run_race(folder, name, options.pods)
         for figure, value in figures.items():
-            print(f"{figure:32}{value:>10}", flush=True)
+            print(f"{figure:36}{value:>10}", flush=True)
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main()

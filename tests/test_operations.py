@@ -78,6 +78,7 @@ def test_old_logs_go_and_then_old_runs_but_nothing_that_is_unfinished(server, op
             db.execute("UPDATE runs SET completed_at = now() - %s WHERE id = %s", [timedelta(days), run_id])
     until(lambda: optio.http.get(f"/api/tasks/{oldest}").status_code == 404)
     assert [optio.logs(each) for each in (recent, older, unfinished)] == [["done"], [], ["up"]]
+    assert optio.task(job)["runCount"] == optio.get("/api/jobs/stats")["stats"]["completed"] == 2
 
 
 def test_a_backup_of_a_running_install_is_restored_whole_and_carries_on(server, optio, github, tmp_path):

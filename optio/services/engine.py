@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from uuid import UUID
 
 from optio.db import feed, notices, outbox
@@ -10,7 +11,7 @@ from optio.db.database import Unavailable
 from optio.domain.errors import OptioError
 from optio.sandboxes.base import Sandboxes
 from optio.services.apps import turns as app_turns
-from optio.services.automation import issue_chores, webhooks
+from optio.services.automation import issue_chores
 from optio.services.automation.firing import Ticks
 from optio.services.automation.schedules import Alarms
 from optio.services.core import Core
@@ -25,7 +26,7 @@ from optio.services.operations import notifier, retention
 from optio.services.pulls.delivery import Delivery
 from optio.services.pulls.pushes import Pushes
 from optio.services.pulls.watch import Watch
-from optio.services.runs import dependencies, repeats
+from optio.services.runs import dependencies
 from optio.services.runs.admission import Admission
 from optio.services.runs.attempts import Attempts
 from optio.temporal.client import Temporal
@@ -61,7 +62,7 @@ class Engine:
         await self.closing.close_turn(turn_id)
 
     async def do_chores(self) -> None:
-        settings = self.core.settings
+        db, settings = self.core.db, self.core.settings
         sweep_s = settings.health_check_interval / 1000
         resync_s = settings.reconcile_resync_interval / 1000
         await asyncio.gather(
@@ -69,48 +70,28 @@ class Engine:
             self._repeat(self.attempts.send_outbox, sweep_s, feed.OUTBOX),
             self._repeat(self.closing.stop_revoked, sweep_s, feed.STOPS),
             self._repeat(self.pool.tend, sweep_s, feed.SANDBOXES),
-            self._repeat(self._advance_dependents, sweep_s, feed.DEPENDENCIES),
+            self._repeat(partial(dependencies.advance, db), sweep_s, feed.DEPENDENCIES),
             self._repeat(self.attempts.reconcile, resync_s),
             self._repeat(self.alarms.send_outbox, sweep_s, outbox.SCHEDULES),
             self._repeat(self.alarms.reconcile, resync_s),
             self._repeat(self.ticks.fire_overdue, sweep_s),
             self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
-            self._repeat(self._block_stranded, min(sweep_s, 30)),
-            self._repeat(self._notify, sweep_s, notices.DUE),
-            self._repeat(self._expire, resync_s),
-            self._repeat(self._forget_old_answers, 3600),
+            self._repeat(partial(app_turns.block_stranded, db), min(sweep_s, 30)),
+            self._repeat(partial(notifier.send_due, self.core), sweep_s, notices.DUE),
+            self._repeat(partial(retention.sweep, db, settings), resync_s),
             *(self._repeat(chore, gap_s, *hints) for chore, gap_s, hints in issue_chores.chores(self.core)),
         )
 
     async def _repeat(self, chore: Chore, every_s: float, *hints: str) -> None:
         """Hints drive a chore. Its timer is the net for a hint that was lost."""
         with self.core.db.feed.listen(*hints) as listener:
-            failures = 0
+            name, failures = getattr(chore, "func", chore).__qualname__, 0
             while True:
                 try:
                     wanted_s, failures = await chore(), 0
                 except Exception as error:
                     is_outage = isinstance(error, OptioError | Unavailable)
-                    log.warning(
-                        "%s will be tried again: %s", chore.__qualname__, error, exc_info=not is_outage
-                    )
+                    log.warning("%s will be tried again: %s", name, error, exc_info=not is_outage)
                     wanted_s, failures = 0, failures + 1
                     await asyncio.sleep(min(0.1 * 2 ** min(failures, 10), 5))
                 await listener.wait(every_s if wanted_s is None else min(wanted_s, every_s))
-
-    async def _advance_dependents(self) -> float | None:
-        return await dependencies.advance(self.core.db)
-
-    async def _block_stranded(self) -> None:
-        await app_turns.block_stranded(self.core.db)
-
-    async def _notify(self) -> float | None:
-        return await notifier.send_due(self.core)
-
-    async def _expire(self) -> float | None:
-        return await retention.sweep(self.core.db, self.core.settings)
-
-    async def _forget_old_answers(self) -> None:
-        async with self.core.db.autocommit() as tx:
-            await repeats.forget_old(tx)
-            await webhooks.forget_old_keys(tx)

@@ -16,6 +16,11 @@ from tests.chaos.witness import USAGE
 PRICE = Decimal("0.0045")  # of USAGE, at $3 and $15 a million
 LOST_TOO_OFTEN = 4
 UNSETTLED = "SELECT count(*) AS n FROM runs WHERE completed_at IS NULL AND state <> 'needs_attention'"
+MISCOUNTED = """
+    SELECT kind, state, count(*), sum(coalesce(cost_usd, 0)) FROM runs
+    WHERE completed_at IS NOT NULL GROUP BY 1, 2
+    EXCEPT SELECT kind, state, sum(runs), sum(cost_usd) FROM tallies GROUP BY 1, 2
+"""
 RUNS = """
     SELECT id::text, kind, lane, state, task_type, parent_task_id::text, prompt, branch, attention_reason,
            error_message, cost_usd
@@ -146,6 +151,9 @@ class Checker:
             if (run.cost_usd or 0) != totals[run.id]:
                 yield f"{run.id} shows {run.cost_usd}, and the ledger {totals[run.id]}"
 
+    def check_tallies(self):
+        yield from self._rows(MISCOUNTED)
+
     def check_limits(self):
         changes = sorted(
             (moment, change, each.task)
@@ -181,6 +189,13 @@ class Checker:
     async def _in_temporal(self):
         client = await Client.connect(self._stack.temporal_address)
         found = [f"the schedule {each.id}" async for each in await client.list_schedules()]
+        blocked = {
+            f"task-{run.id}-1"
+            for run in self._runs.values()
+            if run.kind == "app-task" and run.state == "needs_attention"
+        }
         return found + [
-            f"the workflow {each.id}" async for each in client.list_workflows("ExecutionStatus = 'Running'")
+            f"the workflow {each.id}"
+            async for each in client.list_workflows("ExecutionStatus = 'Running'")
+            if each.id not in blocked
         ]

@@ -14,6 +14,7 @@ from optio.db import migrations
 from optio.db.columns import Stored, TransactionId
 from optio.db.database import Database
 from optio.db.tables import Run
+from optio.db.tables.tallies import KEEPING_TALLY
 from optio.programs import Programs
 from optio.server.embedded import run_postgres
 from optio.settings import Settings
@@ -32,6 +33,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    op.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
 {body}
 '''
 
@@ -49,7 +51,8 @@ def render_type(kind, item, _):
 def operations(connection):
     script = produce_migrations(MigrationContext.configure(connection), Run.metadata)
     code = render_python_code(script.upgrade_ops, render_item=render_type)
-    return "\n".join(line for line in code.splitlines() if "###" not in line)
+    lines = [line for line in code.splitlines() if "###" not in line]
+    return "\n".join([*lines, *(f'    op.execute("""{statement}""")' for statement in KEEPING_TALLY)])
 
 
 async def describe_tables():

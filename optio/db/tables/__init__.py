@@ -8,6 +8,7 @@ from optio.db.tables.notices import Notice, Subscription
 from optio.db.tables.runs import HAS_LOOSE_ENDS, Dependency, Event, OutboxRow, Run
 from optio.db.tables.staff import Agent, AuditRow, Group
 from optio.db.tables.talk import Comment, Message
+from optio.db.tables.tallies import Tally
 from optio.db.tables.tickets import HostDelivery, IssueWatch, Ticket
 from optio.db.tables.turns import Log, OpenCall, Sandbox, SavedWork, Turn
 
@@ -45,6 +46,7 @@ __all__ = [
     "Secret",
     "Spend",
     "Subscription",
+    "Tally",
     "TaskLink",
     "Ticket",
     "Trigger",

@@ -32,6 +32,16 @@ class Run(Table):
         ),
         Index("runs_delayed", "not_before", postgresql_where=text("not_before IS NOT NULL")),
         Index("runs_with_loose_ends", "definition_id", postgresql_where=HAS_LOOSE_ENDS),
+        # Only once it has finished, or each change of state would index its prompt again.
+        Index(
+            "runs_by_words",
+            "title",
+            "prompt",
+            postgresql_using="gin",
+            postgresql_ops={"title": "gin_trgm_ops", "prompt": "gin_trgm_ops"},
+            postgresql_with={"gin_pending_list_limit": 256},
+            postgresql_where=text("completed_at IS NOT NULL"),
+        ),
         Index("runs_with_open_pull", "id", postgresql_where=text("pr_state = 'open'")),
     )
     id: Mapped[Id]

@@ -1,4 +1,4 @@
-"""Deletes what is older than the operator wants to keep, a batch at a time."""
+"""Deletes what has expired, and what is older than the operator wants to keep, a batch at a time."""
 
 import asyncio
 import shutil
@@ -10,12 +10,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import aliased
 
-from optio.db import runs
+from optio.db import runs, tallies
 from optio.db.database import Database
 from optio.db.tables import ApiKey, AuditRow, Dependency, Log, Run, SavedWork, Spend
 from optio.domain.pulls import PullState
 from optio.domain.runs import State
 from optio.programs import locked
+from optio.services.automation import webhooks
+from optio.services.runs import repeats
 from optio.settings import Settings
 
 BATCH = 200
@@ -54,6 +56,9 @@ async def sweep(db: Database, settings: Settings) -> float | None:
             for table in Spend, AuditRow:
                 old_rows = select(table.id).where(_older_than(days, table.created_at)).limit(50 * BATCH)
                 deleted += (await tx.execute(delete(table).where(table.id.in_(old_rows)))).rowcount
+        await tallies.sum_up(tx)
+        await repeats.forget_old(tx)
+        await webhooks.forget_old_keys(tx)
         await tx.execute(delete(ApiKey).where(_older_than(30, ApiKey.expires_at)))
     await _remove_idle_mirrors(settings.data_dir / "git")
     return 0 if deleted else None

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import Any
 from uuid import UUID
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, Label, func, select
+from sqlalchemy import ColumnElement, Label, ScalarSelect, func, join, select, true
 
 from optio.db import queue, turns
 from optio.db.database import Transaction
-from optio.db.tables import Definition, Run, Trigger, Turn
+from optio.db.tables import HAS_LOOSE_ENDS, Definition, Run, Tally, Trigger, Turn
 from optio.domain.access import Caller
-from optio.domain.runs import Kind, State
+from optio.domain.runs import ENDED, Kind, State
 from optio.domain.triggers import TriggerType
 from optio.domain.values import Instant, Money, Record
 from optio.services.execution import plans
@@ -22,6 +23,7 @@ from optio.settings import Settings
 
 RECENT = timedelta(days=7)
 
+_IS_UNFINISHED = Run.state.in_(sorted(set(State) - ENDED))
 _IS_REVIEWED = func.coalesce(Run.pr_review_status, "").in_(["approved", "changes_requested"])
 _STAGES = {
     "total": Run.state.is_not(None),
@@ -51,28 +53,43 @@ class Summary(Record):
     trigger_types: list[TriggerType] = Field(default_factory=list)
 
 
-def _counts(*also: ColumnElement[bool]) -> list[Label[int]]:
-    return [func.count().filter(test, *also).label(name) for name, test in _STAGES.items()]
+def _counts() -> list[Label[int]]:
+    return [func.count().filter(test).label(name) for name, test in _STAGES.items()]
+
+
+def _finished(column: Any, *which: ColumnElement[bool]) -> ScalarSelect[Any]:
+    return select(func.coalesce(func.sum(column), 0)).where(*which).scalar_subquery()
 
 
 async def stats(tx: Transaction, caller: Caller, kind: Kind) -> Stats:
+    own = (Tally.workspace_id == caller.workspace_id, Tally.kind == kind)
+    ends = {"total": [], **{name: [Tally.state == name] for name in ("failed", "completed")}}
     found = await tx.execute(
-        select(*_counts()).where(Run.workspace_id == caller.workspace_id, Run.kind == kind)
+        select(
+            *(
+                (count + _finished(Tally.runs, *own, *ends[name]) if name in ends else count).label(name)
+                for name, count in zip(_STAGES, _counts(), strict=True)
+            )
+        ).where(Run.workspace_id == caller.workspace_id, Run.kind == kind, _IS_UNFINISHED)
     )
     return Stats.model_validate(found.one())
 
 
 async def summaries(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, Summary]:
     found = {definition.id: Summary() for definition in definitions}
+    own, tallied = Run.definition_id == Definition.id, Tally.definition_id == Definition.id
+    recent = select(*_counts()).where(own, Run.created_at > func.now() - RECENT).lateral()
+    cost = func.coalesce(func.sum(Run.cost_usd), 0).label("cost")
+    unfinished = select(func.count().label("runs"), cost).where(own, HAS_LOOSE_ENDS, _IS_UNFINISHED).lateral()
     totals = select(
-        Run.definition_id,
-        func.count().label("run_count"),
-        func.max(Run.created_at).label("last_run_at"),
-        func.coalesce(func.sum(Run.cost_usd), 0).label("total_cost_usd"),
-        *_counts(Run.created_at > func.now() - RECENT),
-    )
-    for row in await tx.execute(totals.where(Run.definition_id.in_(found)).group_by(Run.definition_id)):
-        found[row.definition_id] = Summary.model_validate({**row._mapping, "recent_stats": row})
+        Definition.id,
+        (unfinished.c.runs + _finished(Tally.runs, tallied)).label("run_count"),
+        (unfinished.c.cost + _finished(Tally.cost_usd, tallied)).label("total_cost_usd"),
+        select(func.max(Run.created_at)).where(own).scalar_subquery().label("last_run_at"),
+        recent,
+    ).select_from(join(Definition, recent, true()).join(unfinished, true()))
+    for row in await tx.execute(totals.where(Definition.id.in_(found))):
+        found[row.id] = Summary.model_validate({**row._mapping, "recent_stats": row})
     types = select(Trigger.definition_id, Trigger.type).where(Trigger.definition_id.in_(found))
     for kind in await tx.execute(types.distinct().order_by(Trigger.type)):
         found[kind.definition_id].trigger_types.append(kind.type)

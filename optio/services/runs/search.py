@@ -29,6 +29,9 @@ TaskType = Annotated[
 ]
 Conditions = list[ColumnElement[bool]]
 
+_FINISHED_OR_NOT = Run.completed_at.is_not(None) | Run.completed_at.is_(None)
+"""Always true. It lets PostgreSQL search the finished runs by their index of words, and read the rest."""
+
 
 class Filters(Record):
     q: str | None = None
@@ -50,6 +53,7 @@ class Filters(Record):
     def on_runs(self) -> Conditions:
         return [
             *self._on_either(Run, Run.title, Run.prompt),
+            *_given(lambda _: _FINISHED_OR_NOT, self.q),
             *_given(Run.state.__eq__, self.state),
             *_given(Run.repo_url.__eq__, self.repo_url),
             *_given(cast(Run.agent_type, Text).__eq__, self.agent_type),

@@ -11,6 +11,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    op.execute("CREATE EXTENSION IF NOT EXISTS pg_trgm")
     op.create_table(
         "answers",
         sa.Column("user_id", sa.Uuid(), nullable=False),
@@ -127,6 +128,19 @@ def upgrade() -> None:
     op.create_index(
         op.f("spend_by_workspace_id_created_at"), "spend", ["workspace_id", "created_at"], unique=False
     )
+    op.create_table(
+        "tallies",
+        sa.Column("id", sa.BigInteger(), sa.Identity(always=False), nullable=False),
+        sa.Column("workspace_id", sa.Uuid(), nullable=False),
+        sa.Column("kind", sa.String(40), nullable=False),
+        sa.Column("definition_id", sa.Uuid(), nullable=True),
+        sa.Column("state", sa.String(40), nullable=False),
+        sa.Column("runs", sa.BigInteger(), nullable=False),
+        sa.Column("cost_usd", sa.Numeric(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("tallies_by_definition_id"), "tallies", ["definition_id"], unique=False)
+    op.create_index(op.f("tallies_by_workspace_id"), "tallies", ["workspace_id"], unique=False)
     op.create_table(
         "users",
         sa.Column("id", sa.Uuid(), nullable=False),
@@ -589,6 +603,16 @@ def upgrade() -> None:
         postgresql_where=sa.text("parent_task_id IS NOT NULL"),
     )
     op.create_index(
+        "runs_by_words",
+        "runs",
+        ["title", "prompt"],
+        unique=False,
+        postgresql_using="gin",
+        postgresql_ops={"title": "gin_trgm_ops", "prompt": "gin_trgm_ops"},
+        postgresql_with={"gin_pending_list_limit": 256},
+        postgresql_where=sa.text("completed_at IS NOT NULL"),
+    )
+    op.create_index(
         op.f("runs_by_workspace_id_kind_created_at_id"),
         "runs",
         ["workspace_id", "kind", "created_at", "id"],
@@ -903,3 +927,19 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["turn_id"], ["turns.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.execute("""
+    CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO tallies (workspace_id, kind, definition_id, state, runs, cost_usd)
+        SELECT OLD.workspace_id, OLD.kind, OLD.definition_id, OLD.state, -1, -coalesce(OLD.cost_usd, 0)
+        WHERE OLD.completed_at IS NOT NULL
+        UNION ALL
+        SELECT NEW.workspace_id, NEW.kind, NEW.definition_id, NEW.state, 1, coalesce(NEW.cost_usd, 0)
+        WHERE NEW.completed_at IS NOT NULL;
+        RETURN NULL;
+    END $$
+    """)
+    op.execute("""
+    CREATE TRIGGER tally AFTER INSERT OR DELETE OR UPDATE OF state, definition_id, cost_usd ON runs
+    FOR EACH ROW EXECUTE FUNCTION tally()
+    """)
