@@ -118,12 +118,18 @@ class Programs:
     async def _once(self, folder: Path, fill: Callable[[Path], Awaitable[None]]) -> Path:
         # Conda writes a prefix's path into its files, so a folder is filled in place and then marked.
         done = folder / ".complete"
-        if not done.exists():
-            async with locked(folder.with_name(f"{folder.name}.lock")):
-                if not done.exists():
-                    await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
-                    await fill(folder)
-                    done.touch()
+        try:
+            if not done.exists():
+                async with locked(folder.with_name(f"{folder.name}.lock")):
+                    if not done.exists():
+                        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+                        await fill(folder)
+                        done.touch()
+        except OSError as error:
+            raise Curable(
+                f"Cannot keep programs in {self._settings.cache_dir}: {error.strerror}. "
+                "Put that right, or name another folder in OPTIO_CACHE_DIR."
+            ) from error
         return folder
 
     async def _install(self, specs: tuple[str, ...], prefix: Path, elsewhere: str | None) -> None:
@@ -161,7 +167,9 @@ class Programs:
             await self._download(package, archive)
             archive.seek(0)
             with tarfile.open(fileobj=archive, mode="r|gz") as files:
-                await asyncio.to_thread(files.extractall, folder, filter="data")
+                # Debian 12's Python has no filters. The archive is the pinned one, so it is safe without.
+                files.extraction_filter = getattr(tarfile, "data_filter", None)
+                await asyncio.to_thread(files.extractall, folder)
 
     async def _download(self, package: NpmPackage, archive: IO[bytes]) -> None:
         import aiohttp

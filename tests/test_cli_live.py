@@ -8,7 +8,7 @@ from tests.support.server import ANTHROPIC_KEY
 def test_one_command_takes_a_new_user_to_a_pull_request(cli, optio, github):
     repo, keys = github.create_repo(), {"GITHUB_TOKEN": github.token, "ANTHROPIC_API_KEY": ANTHROPIC_KEY}
     optio.delete("/api/secrets/ANTHROPIC_API_KEY")
-    command = ["run", f"{repo.url}.git", "RUN: echo hi > hi.txt\nSAY: Said hi.", "--platform", "github"]
+    command = ["run", f"{repo.url}.git", "RUN: echo hi > hi.txt\nSAY: Said hi.", "--platform", "GitHub"]
     assert "GITHUB_TOKEN" in cli(*command, code=None).stderr
 
     lines = cli(*command, "--yes", **keys).stdout.splitlines()

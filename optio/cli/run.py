@@ -66,6 +66,7 @@ def run(
     if param:
         raise Invalid("-p is for a definition, which takes no prompt.")
     address = parse_repo(target)
+    agent, platform = (word and word.strip().lower() for word in (agent, platform))
     if command is not None:
         if agent not in (None, "command"):
             raise Invalid(f"--command runs as the agent, so it cannot go with --agent {agent}.")

@@ -68,10 +68,11 @@ def _pack(paths: list[Path], file: Path) -> None:
 def _unpack(file: Path, folder: Path) -> None:
     try:
         with tarfile.open(file) as archive:
-            archive.getmember(_DUMP)
-            archive.extractall(
-                folder, [each for each in archive if each.name in (_DUMP, *_KEYS)], filter="data"
-            )
+            files = {each.name: each for each in archive if each.isfile()}
+            for name in (_DUMP, *files.keys() & _KEYS):
+                (folder / name).touch(0o600)
+                with (folder / name).open("wb") as written:
+                    shutil.copyfileobj(archive.extractfile(files[name]), written)  # type: ignore[misc]
     except OSError as error:
         raise CannotStart(f"Cannot unpack {file}: {error.strerror}.") from None
     except (tarfile.TarError, KeyError):

@@ -51,7 +51,7 @@ def announce(settings: Settings, *, was_token_given: bool) -> str:
     _draft(folder, json.dumps({"server": url, "token": token})).replace(folder / "client.json")
     print(f"Optio is ready at {url}", flush=True)
     if not was_token_given:
-        print(f"Sign in: {settings.public_url or url}/api/auth/login?token={quote(token)}", flush=True)
+        print(f"Sign in: {settings.public_url or url}/sign-in?token={quote(token)}", flush=True)
     return url
 
 

@@ -41,7 +41,7 @@ async def _serve(given: Settings, while_up: WhileUp | None) -> int:
         # Importing takes as long as the servers need to start, so the two overlap.
         importing = asyncio.create_task(asyncio.to_thread(importlib.import_module, "optio.server.parts"))
         settings = data_folder.with_admin_token(data_folder.with_encryption_key(given))
-        temporal_ui_url = await _start_servers(stack, settings, programs)
+        await _start_servers(stack, settings, programs)
         await importing
         from optio.server import parts
 
@@ -50,21 +50,21 @@ async def _serve(given: Settings, while_up: WhileUp | None) -> int:
         await stack.enter_async_context(parts.running_api(core, listener))
         gc.freeze()  # what start-up made lives for ever, and walking it would pause every request
         url = data_folder.announce(settings, was_token_given=given.admin_token is not None)
-        if temporal_ui_url and not while_up:
-            print(f"Temporal's UI: {temporal_ui_url}", flush=True)
+        if settings.temporal_ui_url and not while_up:
+            print(f"Temporal's UI: {settings.temporal_ui_url}", flush=True)
         assert settings.admin_token
-        running = Running(url, settings.admin_token.get_secret_value(), settings, programs, temporal_ui_url)
+        token = settings.admin_token.get_secret_value()
+        running = Running(url, token, settings, programs, settings.temporal_ui_url)
         exit_code = await while_up(running) if while_up else None
         return await asyncio.Future[int]() if exit_code is None else exit_code
 
 
-async def _start_servers(stack: AsyncExitStack, settings: Settings, programs: Programs) -> str | None:
-    """Fills in their addresses, and returns that of Temporal's UI."""
-    ui_url = None
+async def _start_servers(stack: AsyncExitStack, settings: Settings, programs: Programs) -> None:
+    """Fills in their addresses."""
     if not settings.temporal_address:
         temporal = await stack.enter_async_context(run_temporal(programs, settings.data_dir / "temporal"))
-        settings.temporal_address, ui_url = temporal.address, temporal.ui_url
+        settings.temporal_address = temporal.address
+        settings.temporal_ui_url = settings.temporal_ui_url or temporal.ui_url
     if not settings.database_url:
         url = await stack.enter_async_context(run_postgres(programs, settings.data_dir / "postgres"))
         settings.database_url = SecretStr(url)
-    return ui_url
