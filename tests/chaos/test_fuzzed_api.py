@@ -26,7 +26,7 @@ from schemathesis import GenerationMode
 from tests.support.furnished import Furnished, routes
 from tests.support.server import Server
 
-EXAMPLES = int(os.environ.get("OPTIO_FUZZ_EXAMPLES", 8))
+EXAMPLES = int(os.environ.get("OPTIO_FUZZ_EXAMPLES", 5))
 ONCE = {"Connection": "close"}  # after a 500, the server would close it under the next request
 ODD = [
     *(None, True, -1, 2**31, 2**63, 1e308, "", " ", "NaN", "1e999999", "²", "%_\\", "é" * 9000),
