@@ -1,8 +1,25 @@
 """The `optio` command against a real server."""
 
 import json
+import re
 
-from tests.support.server import ANTHROPIC_KEY
+import httpx
+
+from optio.server.data_folder import announce
+from optio.settings import Settings
+from tests.support.server import ANTHROPIC_KEY, TOKEN
+
+
+def test_the_printed_link_signs_in_and_a_task_links_to_temporals_ui(server, tmp_path, capsys):
+    announce(Settings(data_dir=tmp_path, port=server.port, admin_token=TOKEN), was_token_given=False)
+    [link] = re.findall(r"Sign in: (\S+/sign-in\S+)", capsys.readouterr().out)
+    [temporal_ui] = re.findall(r"Temporal's UI: (\S+)", server.log.read_text())
+    run = server.client.run(definition := server.client.define("true"))
+    server.client.wait_for(run, "completed")
+    with httpx.Client(trust_env=False, follow_redirects=True) as browser:
+        browser.get(link)
+        assert f"{temporal_ui}/namespaces/" in browser.get(f"{server.url}/tasks/{run}").text
+    server.client.delete(f"/api/tasks/{definition}")
 
 
 def test_one_command_takes_a_new_user_to_a_pull_request(cli, optio, github):
@@ -23,7 +40,11 @@ def test_one_command_takes_a_new_user_to_a_pull_request(cli, optio, github):
 def test_tasks_repos_and_secrets_are_managed_by_hand(cli, optio, github):
     repo = optio.add_repo(github)
     cli("secret", "set", "NPM_TOKEN", stdin="abcdef\r\n")
-    cli("repo", "set", repo.url, "secrets=NPM_TOKEN", "max-concurrent-tasks=3")
+    servers = 'mcpServers={"notes": {"command": "true"}}'
+    changed = cli("repo", "set", repo.url, "secrets=NPM_TOKEN", "max-concurrent-tasks=3", servers).stdout
+    assert list(json.loads(changed)["mcpServers"]) == ["notes"]
+    assert json.loads(cli("repo", "set", repo.url, "mcpServers=").stdout) == {"mcpServers": {}}
+    assert "cannot be changed" in cli("repo", "set", repo.url, "gitPlatform=gitea", code=5).stderr
     task_id = cli("run", repo.url, "Wait", "--command", "echo ${#NPM_TOKEN}; sleep 600", "-d").stdout.strip()
     optio.wait_for_log(task_id, "6")
 
@@ -48,6 +69,11 @@ def test_a_definition_is_run_paused_and_resumed_by_name(cli, optio):
     cli("defs", "resume", "Greeter")
     assert optio.get("/api/jobs")["workflows"][0]["enabled"]
 
+    optio.delete("/api/secrets/ANTHROPIC_API_KEY")
+    optio.define(name="poet", enabled=False)
+    cli("run", "poet", "--yes", code=5, ANTHROPIC_API_KEY=ANTHROPIC_KEY)
+    assert [secret["name"] for secret in optio.get("/api/secrets")["secrets"]] == ["ANTHROPIC_API_KEY"]
+
 
 def test_the_doctor_says_how_to_fix_what_fails(cli, optio, github):
     repo = optio.add_repo(github)
@@ -58,10 +84,22 @@ def test_the_doctor_says_how_to_fix_what_fails(cli, optio, github):
     github.revoke(token := github.new_token())
     optio.set_secret("GITHUB_TOKEN", token, scope=repo.url)
     optio.define("true", name="report", secrets=["UNSET"])
-    failures = [line for line in cli("doctor", code=1).stdout.splitlines() if line.startswith("FAIL")]
-    assert len(failures) == 2
-    assert "optio secret set GITHUB_TOKEN" in failures[0]
-    assert "optio secret set UNSET" in failures[1]
+    optio.define(name="bump", type="repo-blueprint", repoUrl=repo.url, agentType="codex")
+    keyless = optio.add_repo(github, defaultAgentType="gemini")
+    optio.set_secret("ANTHROPIC_API_KEY", ANTHROPIC_KEY, scope=repo.url)
+    optio.set_secret("GITEA_TOKEN", "made-up")
+    found = {each["subject"]: each for each in json.loads(cli("doctor", "--json", code=1).stdout)}
+    assert {f"ANTHROPIC_API_KEY ({repo.url})", "GITEA_TOKEN"} < found.keys()
+    assert {
+        subject: re.findall(r"optio secret set (\w+)", each["detail"])
+        for subject, each in found.items()
+        if not each["ok"]
+    } == {
+        repo.url: ["GITHUB_TOKEN"],
+        keyless.url: ["GEMINI_API_KEY"],
+        "Task bump (repo-blueprint)": ["OPENAI_API_KEY"],
+        "Task report (standalone)": ["UNSET"],
+    }
 
 
 def test_an_issue_is_assigned_inspected_and_merged(cli, optio, github):

@@ -24,7 +24,11 @@ class Unreachable(OptioError):
 
 class Refused(OptioError):
     def __init__(self, status: int, message: str, path: Sequence[str | int] = ()) -> None:
-        hint = "\nGive a valid token in OPTIO_TOKEN or --api-key." if status == 401 else ""
+        hint = (
+            "\nGive a valid token in OPTIO_TOKEN or --api-key, or the server's folder in --data."
+            if status == 401
+            else ""
+        )
         super().__init__(message + hint)
         self.status, self.path = status, path
 

@@ -1,5 +1,6 @@
 """`optio repo`."""
 
+import json
 import re
 import sys
 from typing import Annotated
@@ -15,6 +16,8 @@ from optio.domain.errors import Invalid, NotFound
 app = Typer(name="repo", help="Add repos and change their settings.", no_args_is_help=True)
 
 Repo = Annotated[str, Argument(help="owner/name on GitHub, or the repo's URL.")]
+
+_FIXED = re.compile(r"id|repoUrl|fullName|gitPlatform|isPrivate|workspaceId|\w+edAt|effective\w+")
 
 
 @app.command()
@@ -96,6 +99,13 @@ def _setting(row: Json, text: str) -> tuple[str, object]:
     key = {name.lower(): name for name in row}.get(re.sub("[-_]", "", typed).lower())
     if not equals or not key:
         raise Invalid(f"`{typed}` sets nothing. Write KEY=VALUE, with a key from `optio repo ls --json`.")
+    if _FIXED.fullmatch(key):
+        raise Invalid(f"{key} cannot be changed. If it is wrong, remove the repo and add it again.")
+    if isinstance(row[key], dict):
+        try:
+            return key, json.loads(value or "{}")
+        except ValueError as error:
+            raise Invalid(f"{key} takes a JSON object: {error}.") from None
     if isinstance(row[key], list):
         return key, [item.strip() for item in value.split(",") if item.strip()]
     return key, value or None

@@ -53,10 +53,12 @@ def run(
     if prompt is None:
         if any(
             option is not None
-            for option in (title, branch, agent, command, model, auto_merge, budget, priority)
+            for option in (title, branch, agent, command, model, auto_merge, budget, priority, platform)
         ):
             raise Invalid("Those options need a repo and a prompt. A definition takes only -p.")
         params, definition = definitions.read_params(param or []), definitions.find(client, target)
+        if definition["type"] == "standalone" and (key := AGENT_KEYS.get(definition["agentType"])):
+            secrets.offer_to_store(client, [key], None, agreed=yes)
         _follow(
             client,
             _submit(client, f"/api/tasks/{definition['id']}/runs", {"params": params})["runIds"],

@@ -74,7 +74,7 @@ def store(client: Client, name: str, value: str, scope: str = "global") -> None:
         note(f"Warning: {validation['error']}")
 
 
-def offer_to_store(client: Client, names: list[str], repo: str, *, agreed: bool) -> None:
+def offer_to_store(client: Client, names: list[str], repo: str | None, *, agreed: bool) -> None:
     """Get from the user whichever of these secrets a task on this repo would lack."""
     stored = client.get("/api/secrets")["secrets"]
     usable = {secret["name"] for secret in stored if secret["scope"] in ("global", "user", repo)}

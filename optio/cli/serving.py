@@ -76,7 +76,10 @@ def load_settings(**options: Any) -> "Settings":
     try:
         return Settings(**given)
     except ValidationError as invalid:
-        problems = (f"{_source(str(e['loc'][0]), given)}: {e['msg']}." for e in invalid.errors())
+        problems = (
+            f"{_source(str(error['loc'][0]), given)}: {error['msg'].removeprefix('Value error, ')}."
+            for error in invalid.errors()
+        )
         raise CannotStart("\n".join(problems)) from None
 
 

@@ -68,11 +68,14 @@ def _pack(paths: list[Path], file: Path) -> None:
 def _unpack(file: Path, folder: Path) -> None:
     try:
         with tarfile.open(file) as archive:
-            files = {each.name: each for each in archive if each.isfile()}
+            # Not `extractall`, which is safe only with a filter, and Debian 12's Python has none.
+            files = {
+                each.name: held for each in archive if each.isfile() and (held := archive.extractfile(each))
+            }
             for name in (_DUMP, *files.keys() & _KEYS):
                 (folder / name).touch(0o600)
                 with (folder / name).open("wb") as written:
-                    shutil.copyfileobj(archive.extractfile(files[name]), written)  # type: ignore[misc]
+                    shutil.copyfileobj(files[name], written)
     except OSError as error:
         raise CannotStart(f"Cannot unpack {file}: {error.strerror}.") from None
     except (tarfile.TarError, KeyError):

@@ -3,13 +3,17 @@
 import asyncio
 from collections.abc import Awaitable
 
-from optio.db.tables import Repo
+from optio.agent_types import AGENT_TYPES
+from optio.db.tables import Repo, Secret
 from optio.domain.access import Caller
-from optio.domain.agents import Provider
-from optio.domain.definitions import DefinitionType
+from optio.domain.addresses import GitPlatform
+from optio.domain.agents import Provider, Recipe
+from optio.domain.definitions import DefinitionSettings, DefinitionType, Standalone
 from optio.domain.equipment import Grants
 from optio.domain.errors import Curable, Incurable
 from optio.domain.mcp import secrets_named
+from optio.domain.repos import RepoSettings, TaskOptions, repo_recipe
+from optio.domain.secrets import GLOBAL, KEPT_BY_THE_GATEWAY, USER
 from optio.domain.values import Record
 from optio.services.accounts import secrets
 from optio.services.accounts.credentials import try_model_key
@@ -29,19 +33,25 @@ class Finding(Record):
 
 
 async def examine(core: Core, caller: Caller) -> list[Finding]:
-    everywhere = Reach(caller.workspace_id, caller.user_id, None)
     async with core.db.autocommit() as tx:
         added, is_ready = await repos.listing(tx, caller), await pool.has_ready_sandbox(tx)
-        keys = await core.secrets.values(tx, everywhere, [provider.key_name for provider in Provider])
-        standalones = await definitions.listing(tx, caller, DefinitionType.STANDALONE)
+        stored = await core.secrets.listing(tx, caller, None)
+        defined = [task for kind in DefinitionType for task in await definitions.listing(tx, caller, kind)]
     checks = {"Workers": _workers(core, is_ready)}
-    for provider in Provider:
-        if key := keys.get(provider.key_name):
-            checks[provider.key_name] = _model_key(core, provider, key)
+    providers = {provider.key_name: provider for provider in Provider}
+    # The other tokens are tried with their repos. One on github.com need never be added.
+    hosts = {each.token_name: each for each in set(GitPlatform) - {repo.git_platform for repo in added}}
+    for secret in stored:
+        subject = secret.name if secret.scope == GLOBAL else f"{secret.name} ({secret.scope})"
+        if secret.name in providers:
+            checks[subject] = _model_key(core, providers[secret.name], secret)
+        elif secret.name in hosts:
+            checks[subject] = _host_token(core, caller, hosts[secret.name], secret)
     checks |= {repo.repo_url: _repo(core, caller, repo) for repo in added}
-    for task in standalones:
-        if task.settings.has_grants:
-            checks[f"Task {task.name}"] = _grants(core, everywhere, task.settings)
+    settings_of = {repo.repo_url: repo.settings for repo in added}
+    for task in defined:
+        if task.settings.enabled:
+            checks[f"Task {task.name} ({task.type})"] = _definition(core, caller, task.settings, settings_of)
     room = asyncio.Semaphore(_AT_ONCE)
 
     async def finding(subject: str, check: Awaitable[str]) -> Finding:
@@ -60,25 +70,50 @@ async def _workers(core: Core, is_ready: bool) -> str:
     return "A sandbox is ready."
 
 
-async def _model_key(core: Core, provider: Provider, key: str) -> str:
-    is_confirmed = await try_model_key(core.settings, provider, key)
+async def _model_key(core: Core, provider: Provider, secret: Secret) -> str:
+    is_confirmed = await try_model_key(core.settings, provider, _value(core, secret))
     return (
         "The provider accepts it." if is_confirmed else "It is set, but the provider gave no verdict on it."
     )
 
 
+async def _host_token(core: Core, caller: Caller, platform: GitPlatform, secret: Secret) -> str:
+    repo_url = None if secret.scope in (GLOBAL, USER) else secret.scope
+    is_confirmed = await core.hosts.try_token(caller, platform, _value(core, secret), repo_url)
+    return "The host accepts it." if is_confirmed else "It is set. Add a repo to have it tried."
+
+
+def _value(core: Core, secret: Secret) -> str:
+    return core.vault.open(secret.sealed, secret.workspace_id, secret.holder, secret.name)
+
+
 async def _repo(core: Core, caller: Caller, repo: Repo) -> str:
-    reach = Reach(caller.workspace_id, caller.user_id, repo.repo_url)
+    reach, settings = Reach(caller.workspace_id, caller.user_id, repo.repo_url), repo.settings
     remote = await core.hosts.open(reach, repo.git_platform)
     facts = await remote.forge.describe()
-    await _grants(core, reach, repo.settings)
+    recipe = repo_recipe(settings.default_agent_type, settings, TaskOptions(), Grants())
+    await _require_secrets(core, reach, recipe)
     return f"The host shows it to Optio. Its default branch is {facts.default_branch}."
 
 
-async def _grants(core: Core, reach: Reach, grants: Grants) -> str:
-    names = {*grants.secrets, *secrets_named(grants.mcp_servers)}
-    async with core.db.autocommit() as tx:
-        unset = names - (await secrets.resolve(tx, reach, names)).keys()
-    if unset:
-        raise secrets.missing(min(unset))
+async def _definition(
+    core: Core, caller: Caller, task: DefinitionSettings, settings_of: dict[str, RepoSettings]
+) -> str:
+    if isinstance(task, Standalone):
+        await _require_secrets(core, Reach(caller.workspace_id, caller.user_id, None), task.recipe)
+    else:
+        for url in task.repos:
+            repo = settings_of.get(url, RepoSettings())
+            recipe = repo_recipe(task.agent_type or repo.default_agent_type, repo, task.options, task)
+            await _require_secrets(core, Reach(caller.workspace_id, caller.user_id, url), recipe)
     return "Its secrets are set."
+
+
+async def _require_secrets(core: Core, reach: Reach, recipe: Recipe) -> None:
+    needed = {*recipe.secrets, *secrets_named(recipe.mcp_servers)}
+    async with core.db.autocommit() as tx:
+        found = await secrets.resolve(tx, reach, needed | KEPT_BY_THE_GATEWAY)
+    if credential := AGENT_TYPES[recipe.agent_type].credential(recipe, found):
+        needed.add(credential.name)
+    if unset := needed - found.keys():
+        raise secrets.missing(min(unset))

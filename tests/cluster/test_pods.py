@@ -100,12 +100,14 @@ async def test_a_full_quota_refuses_only_new_pods(sandboxes, sandbox, namespace)
         await sandboxes.create(uuid4())
 
 
-async def test_an_account_without_the_role_is_told_what_it_lacks(sandboxes, sandbox, namespace, monkeypatch):
+async def test_an_account_without_the_role_is_told_what_it_lacks(settings, sandbox, namespace, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", cluster.kubeconfig_of(namespace, "default"))
+    sandboxes = open_sandboxes(settings, Programs(settings), uuid4())
     with pytest.raises(CannotStart, match="may not create pods, delete pods"):
         await sandboxes.check()
     with pytest.raises(Incurable, match='cannot create resource "pods"'):
         await sandboxes.create(sandbox)
+    await sandboxes.close()
 
 
 async def test_an_eviction_is_named_even_once_the_pod_is_gone(sandboxes, sandbox, runner, namespace):
