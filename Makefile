@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-agents test-cluster chaos bench check format migration settings lock
+.PHONY: install demo test test-agents test-slow test-cluster chaos wheel bench check format migration settings lock
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ test: install
 test-agents: install
 	$(BIN)/pytest --numprocesses 2 -m agents $(ARGS)
 
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/slow $(ARGS)
+
 test-cluster: install
 	@test -n "$$OPTIO_TEST_KUBECONFIG" || { echo "Set OPTIO_TEST_KUBECONFIG to a test cluster's kubeconfig. See docs/kubernetes.md." >&2; exit 1; }
 	$(BIN)/pytest --numprocesses 3 tests/cluster $(ARGS)
@@ -30,6 +33,9 @@ chaos: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+wheel: install
+	$(BIN)/uv build --wheel
 
 check: install
 	$(BIN)/ruff check

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
-from benchmarks import apps, gateway, pages, pulls, race, recovery, scale, workloads
+from benchmarks import app_pages, apps, gateway, pages, pulls, race, recovery, scale, workloads
 from tests.support import cluster
 from tests.support import server as support
 
@@ -22,7 +22,7 @@ OWN = {
     each.__name__: each
     for each in (
         *(workloads.start, workloads.repo, workloads.triggers, gateway.gateway, pulls.pull_loop),
-        *(apps.apps, pages.pages, recovery.recovery),
+        *(apps.apps, app_pages.app_pages, pages.pages, recovery.recovery),
         *(scale.idle, scale.two_workers, scale.sockets, scale.schedules, scale.big_repo, scale.size),
         pulls.idle_pulls,
     )
