@@ -6,7 +6,7 @@ import io
 import tracemalloc
 from contextlib import suppress
 
-import orjson
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -110,7 +110,7 @@ def test_any_column_is_read_as_values_that_can_be_stored_or_is_refused(cells):
             with suppress(Invalid):
                 values = sheets.values_of(sheet, field, sheets.Spelling())
                 assert len(values) == len(cells)
-                assert b"\\u0000" not in orjson.dumps(values, default=str).replace(b"\\\\", b"")
+                assert b"\\u0000" not in msgspec.json.encode(values).replace(b"\\\\", b"")
 
 
 @quick
@@ -193,7 +193,7 @@ def test_a_webhooks_body_can_be_stored_or_is_refused(body, kind, charset):
         read = webhooks.read_body(body, f"{kind}; charset={charset}" if charset else kind)
     except Invalid:
         return
-    assert orjson.loads(orjson.dumps(storable(read))).keys() == read.keys()
+    assert msgspec.json.decode(msgspec.json.encode(storable(read))).keys() == read.keys()
 
 
 def test_a_header_of_empty_columns_does_not_widen_every_row():

@@ -3,7 +3,7 @@
 import hmac
 from datetime import UTC, datetime, timedelta
 
-import orjson
+import msgspec
 import pytest
 
 from tests.support.courier import unruly_courier
@@ -113,7 +113,7 @@ def test_a_delivery_needs_the_secret_and_wakes_only_those_it_concerns(optio, git
     assert "OPTIO_PUBLIC_URL" in str(optio.post(f"/api/repos/{repo.id}/webhook", status=400))
 
     def deliver(secret="right", **event):
-        body = orjson.dumps(event | {"repository": {"html_url": repo.url.upper()}})
+        body = msgspec.json.encode(event | {"repository": {"html_url": repo.url.upper()}})
         signature = {"X-Hub-Signature-256": f"sha256={hmac.new(secret.encode(), body, 'sha256').hexdigest()}"}
         reply = optio.http.post("/api/webhooks/github", content=body, headers=signature)
         return reply.json()["tasks"] if reply.status_code == 202 else reply.status_code

@@ -4,7 +4,7 @@ import asyncio
 import hmac
 from concurrent.futures import ThreadPoolExecutor
 
-import orjson
+import msgspec
 import psycopg
 import pytest
 
@@ -29,7 +29,7 @@ def task_of(optio, number):
 
 
 def deliver(optio, repo, delivery_id, **event):
-    body = orjson.dumps(event | {"repository": {"html_url": repo.url}})
+    body = msgspec.json.encode(event | {"repository": {"html_url": repo.url}})
     signature = f"sha256={hmac.new(b'shared', body, 'sha256').hexdigest()}"
     headers = {"X-Hub-Signature-256": signature, "X-GitHub-Delivery": delivery_id}
     return optio.http.post("/api/webhooks/github", content=body, headers=headers)

@@ -105,7 +105,7 @@ class JsonLinesAgent(AgentType):
     def read_event(self, event: dict[str, Any], report: Report) -> Iterable[LogEntry]: ...
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
-        try:  # not orjson, which refuses the half surrogates that JavaScript's cuts leave
+        try:  # not msgspec, which refuses the half surrogates that JavaScript's cuts leave
             event = json.loads(line)
         except (ValueError, RecursionError):
             event = None

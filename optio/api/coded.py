@@ -5,7 +5,6 @@ from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 from uuid import UUID
 
-import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
@@ -14,6 +13,7 @@ from optio.api.errors import counted
 from optio.api.requests import StrictRoute, core_of, identify
 from optio.domain.access import Caller, Role
 from optio.domain.apps.errors import INTERNAL, Failure, failure_of, invalid, where_raised
+from optio.domain.encoding import to_json
 from optio.domain.errors import Forbidden, Invalid
 from optio.domain.rights import Rights
 from optio.services.accounts import groups
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def as_json(value: object, status: int = 200) -> Response:
-    return Response(orjson.dumps(value), status, media_type="application/json")
+    return Response(to_json(value), status, media_type="application/json")
 
 
 def failure(request: Request, error: Exception) -> Failure:

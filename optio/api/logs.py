@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-import orjson
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
@@ -16,6 +15,7 @@ from optio.api.requests import Services, Viewer, router
 from optio.api.views import LogLine, log_line, task_view
 from optio.db import logs, runs
 from optio.db.tables import Log, Run
+from optio.domain.encoding import to_json
 from optio.domain.text import plain
 from optio.domain.values import AnyCase, Record, instant
 from optio.services.runs import streams
@@ -91,7 +91,7 @@ async def export(
     meta |= {"exportedAt": instant(datetime.now(UTC)), "totalLogs": total}
     pages = streams.log_pages(core.db, wanted.entries(run.id), limit=total)
     forms: dict[str, tuple[AsyncIterator[str | bytes], str, str]] = {
-        "json": (_as_json(pages, run, b'"meta":%s,' % orjson.dumps(meta)), "application/json", "json"),
+        "json": (_as_json(pages, run, b'"meta":%s,' % to_json(meta)), "application/json", "json"),
         "plaintext": (_as_text(pages, meta), "text/plain", "txt"),
         "markdown": (_as_markdown(pages, meta), "text/markdown", "md"),
     }
@@ -104,7 +104,7 @@ async def _as_json(pages: Pages, run: Run, before: bytes = b"") -> AsyncIterator
     yield b'{%s"logs":[' % before
     separator = b""
     async for page in pages:
-        yield separator + orjson.dumps([log_line(entry, run.kind) for entry in page])[1:-1]
+        yield separator + to_json([log_line(entry, run.kind) for entry in page])[1:-1]
         separator = b","
     yield b"]}"
 

@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from urllib.parse import urlsplit
 from uuid import UUID
 
-import orjson
 from fastapi import APIRouter, Depends, Header, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
@@ -18,6 +17,7 @@ from starlette.requests import HTTPConnection
 from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.domain.access import Caller, Role
+from optio.domain.encoding import NotJson, from_json, to_json
 from optio.domain.errors import Forbidden, Invalid, TooLarge, Unauthenticated
 from optio.domain.values import Record, storable
 from optio.services.accounts import keys
@@ -56,8 +56,8 @@ class StrictRequest(Request):
                 await identify(self, anyone=True)  # parsed, it may take thirty times its size
                 _refuse_too_many_values(body)
             try:
-                self._json = storable(orjson.loads(body))
-            except orjson.JSONDecodeError as error:
+                self._json = storable(from_json(body))
+            except NotJson as error:
                 raise Invalid(f"The body is not JSON: {error}") from None
         return self._json
 
@@ -198,7 +198,7 @@ async def _starter(
     idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
 ) -> Starter:
     body = await request.json() if await request.body() else None
-    asked = orjson.dumps([str(caller.workspace_id), request.url.path, body], option=orjson.OPT_SORT_KEYS)
+    asked = to_json([str(caller.workspace_id), request.url.path, body], order="sorted")
     return Starter(core, caller, idempotency_key, hashlib.sha256(asked).digest())
 
 

@@ -7,7 +7,6 @@ from contextlib import aclosing, suppress
 from typing import Any
 from uuid import UUID
 
-import orjson
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
 
 from optio.api.rates import remote_address
@@ -16,6 +15,7 @@ from optio.api.views import log_line
 from optio.db import events, runs
 from optio.db.database import Unavailable
 from optio.domain.access import Caller, Role
+from optio.domain.encoding import to_json
 from optio.domain.errors import Forbidden, NotFound, TooOften, Unauthenticated
 from optio.domain.runs import Kind
 from optio.domain.values import instant
@@ -151,7 +151,7 @@ async def _send_until_closed(socket: WebSocket, frames: Frames, guard: Coroutine
     async def send() -> None:
         async with aclosing(frames):
             async for frame in frames:
-                await socket.send_text(orjson.dumps(frame).decode())
+                await socket.send_text(to_json(frame).decode())
 
     async def notice_close() -> None:
         while (await socket.receive())["type"] != "websocket.disconnect":

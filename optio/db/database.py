@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from enum import IntEnum
 from typing import Any, TypeVar, cast
 
-import orjson
 import psycopg
 from psycopg.types.json import set_json_dumps, set_json_loads
 from sqlalchemy import CursorResult, Executable, bindparam, func, select
@@ -15,6 +14,7 @@ from sqlalchemy.sql.selectable import TypedReturnsRows
 
 from optio.db.columns import Table
 from optio.db.feed import Feed
+from optio.domain.encoding import from_json, to_json
 
 RowT = TypeVar("RowT", bound=Table)
 ValueT = TypeVar("ValueT")
@@ -67,8 +67,8 @@ class Database:
 
         async def connect() -> psycopg.AsyncConnection:
             connection = await psycopg.AsyncConnection.connect(url, autocommit=True, connect_timeout=5)
-            set_json_dumps(orjson.dumps, connection)
-            set_json_loads(orjson.loads, connection)
+            set_json_dumps(to_json, connection)
+            set_json_loads(from_json, connection)
             # A frozen process must not hold a lock for ever.
             await connection.execute(
                 "SET idle_in_transaction_session_timeout = '20s'; SET timezone = 'UTC'; SET jit = off"

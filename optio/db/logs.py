@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from uuid import UUID
 
-import orjson
 from sqlalchemy import Select, delete, func, select, text, update
 
 from optio.db import feed
 from optio.db.database import Transaction
 from optio.db.tables import Log, Turn
 from optio.domain.agents import LogEntry, Report
+from optio.domain.encoding import to_json
 
 # One statement, so that a batch costs one round trip. It need not wait for the disk: if the database crashes,
 # the offset is lost together with the entries, and they are read from the spool again.
@@ -39,7 +39,7 @@ async def append(
         "start": span.start,
         "end": span.stop,
         "count": len(entries),
-        "entries": orjson.dumps(entries).decode(),
+        "entries": to_json(entries).decode(),
         "report": report.model_dump_json(exclude_defaults=True),
     }
     tx.hint(feed.about("log", turn.run_id))

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-import orjson
 from sqlalchemy import ColumnElement, Uuid, bindparam, column, func, select, text
 
 from optio.db.database import Transaction
 from optio.db.tables import Run, Turn
 from optio.db.turns import IS_LIVE
+from optio.domain.encoding import to_json
 from optio.domain.repos import RepoSettings
 from optio.domain.runs import Kind
 
@@ -58,7 +58,7 @@ _NEXT_DUE = select(func.min(Run.not_before)).where(Run.not_before > bindparam("a
 
 async def fitting(tx: Transaction, limits: Mapping[Kind, int]) -> list[Run]:
     """Best first, and locked. The caller holds the admission lock."""
-    by_kind = orjson.dumps({str(kind): limit for kind, limit in limits.items()}).decode()
+    by_kind = to_json({str(kind): limit for kind, limit in limits.items()}).decode()
     return await tx.all(_FITTING_RUNS, limits=by_kind, default_slots=RepoSettings().slots)
 
 

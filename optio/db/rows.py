@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-import orjson
 from sqlalchemy import CursorResult, text
 from sqlalchemy.exc import IntegrityError
 
@@ -17,6 +16,7 @@ from optio.db.database import Lock, Transaction
 from optio.db.tables import DataTable
 from optio.domain.access import Caller
 from optio.domain.apps.fields import SYSTEM_FIELDS, TEXTUAL, DataField, FieldKind
+from optio.domain.encoding import to_json
 from optio.domain.errors import Invalid
 from optio.domain.values import instant
 
@@ -155,7 +155,7 @@ class Rows:
             f"SELECT position, stored.id FROM {self._table} AS stored "
             "JOIN json_array_elements_text(CAST(:given AS json)) WITH ORDINALITY AS given(value, position) "
             f"ON stored.{self._column(name)} = CAST(value AS {_TYPES[self._fields[name].kind]})",
-            given=orjson.dumps(values).decode(),
+            given=to_json(values).decode(),
         )
         return [(row.position - 1, str(row.id)) for row in found.all()]
 
@@ -189,7 +189,7 @@ class Rows:
 
     def _packed(self, rows: Sequence[Json]) -> str:
         columns = self._columns
-        return orjson.dumps([{columns[name]: value for name, value in row.items()} for row in rows]).decode()
+        return to_json([{columns[name]: value for name, value in row.items()} for row in rows]).decode()
 
     def _assignments(self, names: Sequence[str]) -> str:
         return ", ".join(
@@ -233,7 +233,7 @@ class Rows:
         def bound(item: Any) -> Any:
             item = field.comparable(item)
             is_as_text = field.kind in (FieldKind.JSON, FieldKind.DECIMAL)
-            return orjson.dumps(item).decode() if is_as_text and item is not None else item
+            return to_json(item).decode() if is_as_text and item is not None else item
 
         match op, value:
             case ("is_null", _) | ("eq", None | ""):

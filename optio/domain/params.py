@@ -3,9 +3,9 @@
 from contextlib import suppress
 from typing import Annotated, Any
 
-import orjson
 from pydantic import AfterValidator
 
+from optio.domain.encoding import from_json
 from optio.domain.errors import Invalid
 from optio.domain.text import cut
 from optio.domain.values import storable
@@ -55,5 +55,5 @@ def _from_text(text: str, wanted: object) -> Any:
     """Forms and command lines have only text."""
     if wanted in ("integer", "number", "boolean", "array", "object"):
         with suppress(ValueError):
-            return storable(orjson.loads(text.lower() if wanted == "boolean" else text))
+            return storable(from_json(text.lower() if wanted == "boolean" else text))
     return text

@@ -1,5 +1,6 @@
 """The base of every record that is stored as JSON or sent over the wire, and the field types they share."""
 
+import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -79,6 +80,8 @@ def storable(value: Any, depth: int = MAX_DEPTH) -> Any:
     """The same JSON value, if PostgreSQL can hold it."""
     if isinstance(value, str) and "\0" in value:
         raise Invalid("Text may not hold the NUL character.")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise Invalid("A number is out of range.")
     if isinstance(value, dict | list):
         if not depth:
             raise Invalid(f"JSON may nest {MAX_DEPTH} deep at most.")

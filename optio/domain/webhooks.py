@@ -9,9 +9,9 @@ from email.message import Message
 from typing import Annotated, Any
 from urllib.parse import parse_qs
 
-import orjson
 from pydantic import AfterValidator, Field
 
+from optio.domain.encoding import NotJson, from_json
 from optio.domain.errors import Invalid, Unauthenticated
 from optio.domain.templates import ABSENT, as_text, look_up, render
 from optio.domain.text import cut
@@ -88,8 +88,8 @@ def read_body(body: bytes, content_type: str | None) -> dict[str, Any]:
         ):
             value = _form(text, charset)
         else:
-            value = orjson.loads(text or "{}")
-    except orjson.JSONDecodeError as error:
+            value = from_json(text or "{}")
+    except NotJson as error:
         raise Invalid(f"The body is not valid JSON: {error}.") from None
     except (LookupError, ValueError):
         raise Invalid(f"The body cannot be read as {cut(charset, 40)!r} text.") from None
@@ -102,7 +102,7 @@ def read_body(body: bytes, content_type: str | None) -> dict[str, Any]:
 def _form(text: str, charset: str) -> Any:
     fields = parse_qs(text, keep_blank_values=True, encoding=charset, errors="strict")
     if list(fields) == ["payload"] and fields["payload"][0].lstrip().startswith("{"):
-        return orjson.loads(fields["payload"][0])  # as GitHub and Slack send it
+        return from_json(fields["payload"][0])  # as GitHub and Slack send it
     return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
 
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import urlencode, urljoin, urlsplit
 
-import orjson
-
 from optio.domain.addresses import RepoAddress
+from optio.domain.encoding import from_json
 from optio.domain.errors import Curable, Incurable
 from optio.forges.base import Forge
 from optio.forges.quota import Pauses, ReplyCache, note_remaining
@@ -194,7 +193,7 @@ class Client:
 
     def _parse(self, reply: Reply) -> Any:
         try:
-            return orjson.loads(reply.body)
+            return from_json(reply.body)
         except ValueError:
             raise Incurable(
                 f"{self.credential.api_url} did not answer as {self.service.name} does. "

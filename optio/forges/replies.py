@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
+from optio.domain.encoding import from_json
 
 Json = dict[str, Any]
 
@@ -24,7 +24,7 @@ class Reply:
     def reason(self) -> str:
         """What the host said was wrong."""
         try:
-            said = orjson.loads(self.body)
+            said = from_json(self.body)
             parts = [said.get("message"), *map(_detail, said.get("errors") or ())]
         except (ValueError, AttributeError):  # a proxy's page, say
             parts = []

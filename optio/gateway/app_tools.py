@@ -4,7 +4,6 @@ import asyncio
 import logging
 from typing import Any
 
-import orjson
 from aiohttp import web
 from mcp import types
 from mcp.server import Server, ServerRequestContext
@@ -13,6 +12,7 @@ from starlette.types import Message
 
 from optio.db.database import Database
 from optio.domain.apps.errors import INTERNAL, failure_of, where_raised
+from optio.domain.encoding import to_json
 from optio.domain.staff import TOOLS_SERVER
 from optio.domain.text import Redactor
 from optio.domain.values import storable
@@ -45,7 +45,7 @@ async def serve(request: web.Request, db: Database, holder: Pass, redact: Redact
             return types.CallToolResult(
                 content=[types.TextContent(text=failure.body["error"])], is_error=True
             )
-        return types.CallToolResult(content=[types.TextContent(text=orjson.dumps(answer).decode())])
+        return types.CallToolResult(content=[types.TextContent(text=to_json(answer).decode())])
 
     server = Server(TOOLS_SERVER, on_list_tools=list_tools, on_call_tool=call_tool)
     manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)

@@ -3,10 +3,10 @@
 import asyncio
 from importlib import import_module
 
-import orjson
 from aiohttp import web
 
 from optio.db.database import Database
+from optio.domain.encoding import from_json
 from optio.domain.errors import Curable, Incurable, NotFound
 from optio.domain.mcp import HttpServer, filled, not_connected, secrets_of
 from optio.domain.runs import Kind
@@ -76,6 +76,6 @@ class McpRoutes:
 
 def _method(body: bytes) -> object:
     try:
-        return orjson.loads(body)["method"]
+        return from_json(body)["method"]
     except (ValueError, KeyError, TypeError):
         return None

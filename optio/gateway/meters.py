@@ -138,7 +138,7 @@ def requested_model(request: bytes) -> str:
 
 
 def parsed(data: bytes | bytearray) -> Any:
-    try:  # not orjson, which refuses the half surrogates that JavaScript's cuts leave
+    try:  # not msgspec, which refuses the half surrogates that JavaScript's cuts leave
         return json.loads(data)
     except (ValueError, RecursionError):
         return None

@@ -3,10 +3,10 @@
 from typing import Any
 from urllib.parse import urlencode
 
-import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 
+from optio.domain.encoding import from_json
 from optio.web.pages import render
 
 _TITLES = {
@@ -30,7 +30,7 @@ def _as_page(answer: Any) -> Any:
         if (status := refusal.status_code) == 401 and not request.url.path.startswith("/sign-in"):
             wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
             return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303)
-        title, message = _TITLES.get(status, "That did not work"), orjson.loads(refusal.body)["error"]
+        title, message = _TITLES.get(status, "That did not work"), from_json(refusal.body)["error"]
         template = "sign_in.html" if status == 401 else "error.html"
         return render(request, template, status=status, code=status, title=title, message=message, next="/")
 

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, contextmanager
 from itertools import count
 
 import httpx
-import orjson
+import msgspec
 
 from optio.programs import Programs
 from optio.server.embedded.gitea import run_gitea
@@ -231,7 +231,7 @@ class GitHubRepo(Repo):
         self._announce("push", ref=f"refs/heads/{branch}")
 
     def _announce(self, event, **fields):
-        body = orjson.dumps(fields | {"repository": {"html_url": self.url}})
+        body = msgspec.json.encode(fields | {"repository": {"html_url": self.url}})
         for hook in self.state.hooks.values():
             if event in hook["events"]:
                 signature = hmac.new(hook["config"]["secret"].encode(), body, "sha256").hexdigest()

@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import Annotated
 from uuid import UUID
 
-import orjson
 from fastapi import Query, Request
 from fastapi.responses import StreamingResponse
 
@@ -15,6 +14,7 @@ from optio.api.requests import Services
 from optio.db import feed
 from optio.domain.apps.errors import failure_of
 from optio.domain.apps.fields import row_id
+from optio.domain.encoding import to_json
 from optio.domain.errors import Invalid, TooLarge
 from optio.domain.rights import Rights
 from optio.services.accounts import groups
@@ -89,4 +89,4 @@ async def _events(
 
 
 def _gone(task_id: object, error: Exception) -> bytes:
-    return b"event: gone\ndata: %b\n\n" % orjson.dumps({"id": task_id} | failure_of(error).body)
+    return b"event: gone\ndata: %b\n\n" % to_json({"id": task_id} | failure_of(error).body)

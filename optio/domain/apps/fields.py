@@ -8,10 +8,10 @@ from enum import StrEnum
 from typing import Annotated, Any, Self
 from uuid import UUID
 
-import orjson
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from optio.domain.apps.names import Identifier, distinct
+from optio.domain.encoding import to_json
 from optio.domain.errors import Invalid, TooLarge
 from optio.domain.values import Record
 
@@ -87,7 +87,7 @@ class DataField(Record):
             return None
         if (fitted := self._fitted(value)) is None:
             raise Invalid(f'field "{self.name}" must be {self._expected}')
-        if isinstance(value, str | list | dict) and len(orjson.dumps(value)) > MAX_VALUE:
+        if isinstance(value, str | list | dict) and len(to_json(value)) > MAX_VALUE:
             raise TooLarge(f'field "{self.name}" may hold 1 MiB at most')
         return fitted
 

@@ -14,10 +14,9 @@ from decimal import Decimal
 from itertools import islice, product
 from typing import Any, Literal
 
-import orjson
-
 from optio.domain.apps.fields import MAX_FIELDS, MAX_VALUE, DataField, FieldKind
 from optio.domain.apps.names import SYSTEM_COLUMNS, identifier
+from optio.domain.encoding import NotJson, from_json
 from optio.domain.errors import Invalid, OptioError, TooLarge
 from optio.domain.values import Record, storable
 
@@ -196,8 +195,8 @@ def _value(field: DataField, cell: str, spelling: Spelling) -> Any:
             return [choices.get(item.casefold(), item) for item in items]
         case FieldKind.JSON | FieldKind.MULTI_SELECT:
             try:
-                return storable(orjson.loads(cell))
-            except orjson.JSONDecodeError:
+                return storable(from_json(cell))
+            except NotJson:
                 raise Invalid(f'field "{field.name}" must be JSON') from None
     return cell.replace("\r\n", "\n")
 

@@ -8,11 +8,11 @@ from functools import partial
 from ipaddress import ip_address
 
 import aiohttp
-import orjson
 from sqlalchemy import delete, func, select, update
 
 from optio.db.tables import Notice, Subscription
 from optio.domain import egress, notices
+from optio.domain.encoding import to_json
 from optio.domain.notices import Announcement
 from optio.services.core import Core
 
@@ -59,7 +59,7 @@ async def _post(core: Core, subscription: Subscription, notice: Notice) -> str |
     task = notice.subject.model_copy(update={"url": page})
     news = Announcement(id=notice.id, event=notice.event, created_at=notice.created_at, task=task)
     is_slack = subscription.preferences.format == "slack"
-    body = orjson.dumps(notices.for_slack(news) if is_slack else news.model_dump(mode="json"))
+    body = to_json(notices.for_slack(news) if is_slack else news.model_dump(mode="json"))
     secret = core.vault.open(subscription.sealed_secret, subscription.id, "secret")
     headers = {
         "Content-Type": "application/json",

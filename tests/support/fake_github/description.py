@@ -2,7 +2,7 @@
 
 from functools import cache, reduce
 
-import orjson
+import msgspec
 from jsonschema import Draft4Validator
 
 from optio.programs import NpmPackage
@@ -21,7 +21,7 @@ class Violation(AssertionError):
 
 class Description:
     def __init__(self, package_folder):
-        self._document = orjson.loads((package_folder / "generated/ghes-3.19.json").read_bytes())
+        self._document = msgspec.json.decode((package_folder / "generated/ghes-3.19.json").read_bytes())
         self._component = cache(lambda reference: self._plain(self._follow({"$ref": reference})))
 
     def check_request(self, method, template, query, body):

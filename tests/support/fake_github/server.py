@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-import orjson
+import msgspec
 from aiohttp import web
 
 from tests.support.fake_github import issues  # noqa: F401 - it adds its routes
@@ -155,7 +155,7 @@ class FakeGitHub:
         except Refused as refused:
             status, facts, headers = refused.status, refused.body, refused.headers
         answer = self.description.answer(method, template, status, facts)
-        body = None if answer is None else orjson.dumps(answer)
+        body = None if answer is None else msgspec.json.encode(answer)
         if (method, status) == ("GET", 200):
             headers["ETag"] = self._etag(seen.token, body, headers)
             if request.headers.get("If-None-Match") == headers["ETag"]:
