@@ -155,3 +155,16 @@ async def test_temporal_is_reached_with_a_client_certificate_and_not_without(ser
         own = {"temporal_tls_cert": tmp_path / "optio.crt", "temporal_tls_key": tmp_path / "optio.key"}
         temporal = await Temporal.connect(Settings(**known, **own), uuid4())
         assert await temporal.client.service_client.check_health()
+
+
+def test_a_fault_in_optio_itself_fails_the_task_and_frees_its_slot(server, optio, github):
+    repo, mirrors = optio.add_repo(github), server.data / "git"
+    mirrors.rename(aside := mirrors.with_name("aside"))
+    mirrors.touch()
+    try:
+        assert (
+            "Optio itself failed" in optio.wait_for(optio.submit(repo, "touch a"), "failed")["errorMessage"]
+        )
+    finally:
+        mirrors.unlink()
+        aside.rename(mirrors)

@@ -177,3 +177,9 @@ def test_claude_code_writes_to_a_database_through_a_real_mcp_server(optio, tmp_p
     assert (run["resultSummary"], run["outputTokens"]) == ("Noted.", 60)
     assert float(run["costUsd"]) > 0
     assert "notes failed to connect" in optio.wait_for(optio.run(job, note="x"), "failed")["errorMessage"]
+
+
+def test_a_command_is_never_taken_for_a_model_that_costs_money(optio):
+    new = {"type": "standalone", "name": "date", "prompt": "Tell the time", "command": "date"}
+    job = optio.post("/api/tasks", new)["task"]
+    assert optio.patch(f"/api/tasks/{job['id']}", {"maxRetries": 0})["task"]["agentType"] == "command"

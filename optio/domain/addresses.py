@@ -63,6 +63,8 @@ def _parse(text: str) -> RepoAddress:
     if host in ("github.com", "www.github.com", "ssh.github.com"):
         origin, segments = GITHUB, segments[:2]  # the rest is a page of the repo, such as /tree/main
     else:
+        pages = (at for at, part in enumerate(segments) if at >= 2 and _is_page(part, segments[at + 1 :]))
+        segments = segments[: next(pages, None)]
         scheme = "http" if url.scheme == "http" else "https"
         # An SSH port says nothing about the web port.
         port = url.port if url.scheme == scheme else None
@@ -74,6 +76,13 @@ def _parse(text: str) -> RepoAddress:
     if not all(_SEGMENT.fullmatch(part) for part in (*prefix, owner, name)):
         raise ValueError
     return RepoAddress("/".join([origin, *prefix]), owner, name)
+
+
+def _is_page(part: str, rest: list[str]) -> bool:
+    """A host may be served below a path, so only what cannot be an owner and a name counts as a page."""
+    if part in ("pull", "pulls", "issues"):
+        return bool(rest) and rest[0].isdigit()
+    return part == "src" and len(rest) > 1 and rest[0] in ("branch", "commit", "tag")
 
 
 def repo_url(text: str) -> str:

@@ -87,6 +87,16 @@ class Standalone(_Shared, Equipment):
     environment_spec: SandboxSpec | None = None
     """Another place for the image and resources."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _command_is_its_own_agent(cls, given: Any) -> Any:
+        names_none = isinstance(given, dict) and not given.keys() & {
+            "agentType",
+            "agent_type",
+            "agentRuntime",
+        }
+        return given | {"agentType": AgentName.COMMAND} if names_none and given.get("command") else given
+
     @model_validator(mode="after")
     def _can_run(self) -> Self:
         require_command(self.agent_type, self.command)

@@ -17,6 +17,7 @@ from optio.services.automation.schedules import Alarms
 from optio.services.core import Core
 from optio.services.execution.closing import Closing
 from optio.services.execution.desk import Desks
+from optio.services.execution.faults import ending_the_turn
 from optio.services.execution.head_starts import HeadStarts
 from optio.services.execution.passes import Passes
 from optio.services.execution.pool import Pool
@@ -46,7 +47,7 @@ class Engine:
         self.pool = Pool(db, sandboxes, settings)
         self.attempts = Attempts(db, temporal)
         turns = Turns(db, self.pool, desks, core.secrets, Worktrees(db, hosts, settings), settings)
-        self.agents = HeadStarts(turns.run_agent)
+        self.agents = HeadStarts(ending_the_turn(db, turns.run_agent))
         self.admission = Admission(db, settings, self.agents.begin)
         self.delivery = Delivery(db, self.pool, desks, hosts)
         self.closing = Closing(db, self.pool, desks, settings)

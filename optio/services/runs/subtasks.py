@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from optio.db.database import Transaction
 from optio.db.tables import Run
-from optio.domain.agents import AgentChoice
+from optio.domain.agents import AgentChoice, AgentName
 from optio.domain.errors import NotApplicable
 from optio.domain.runs import ENDED, WORKING, Move, State, TaskType
 from optio.domain.values import AnyCase, Name, Priority, Prompt, Record, ShellScript
@@ -62,7 +62,8 @@ async def add(tx: Transaction, parent: Run, user_id: UUID | None, new: NewSubtas
     """`parent` is locked."""
     if not parent.repo_url:
         raise NotApplicable("Only a repo task has subtasks.")
-    siblings, agent_type = await of(tx, parent), new.agent_type or parent.agent_type
+    siblings = await of(tx, parent)
+    agent_type = new.agent_type or (AgentName.COMMAND if new.command else parent.agent_type)
     steps = [sibling.id for sibling in siblings if sibling.task_type is TaskType.STEP]
     inherited = vars(parent.options) | ({} if agent_type is parent.agent_type else {"model": None})
     task = tasks.NewRepoTask(

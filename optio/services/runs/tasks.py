@@ -14,7 +14,7 @@ from optio.db.database import Lock, Transaction
 from optio.db.tables import Run, SavedWork
 from optio.domain.access import Caller
 from optio.domain.addresses import parse_repo
-from optio.domain.agents import AgentChoice, require_command
+from optio.domain.agents import AgentChoice, AgentName, require_command
 from optio.domain.errors import Conflict, NotApplicable, WrongState
 from optio.domain.feedback import as_data
 from optio.domain.prompts import CARRY_ON, plan_approved
@@ -65,7 +65,7 @@ async def submit(
     repo = await repos.find(tx, workspace_id, new.repo_url)
     address, settings = parse_repo(new.repo_url), repo.settings if repo else RepoSettings()
     platform = repo.git_platform if repo else await repos.trusted_platform(tx, workspace_id, address)
-    agent_type = new.agent_type or settings.default_agent_type
+    agent_type = new.agent_type or (AgentName.COMMAND if new.command else settings.default_agent_type)
     require_command(agent_type, new.command or settings.command)
     run_id = uuid4()
     run = await runs.create(
