@@ -31,6 +31,10 @@ class Meter(ABC):
         """Its model and usage, laid out as in an answer that is not streamed."""
         self.is_whole = False
 
+    @property
+    def request_tokens(self) -> int:
+        return _tokens(self.request_bytes)
+
     @abstractmethod
     def read_event(self, event: Any) -> None: ...
 
@@ -60,7 +64,7 @@ class Meter(ABC):
         except (ValueError, TypeError):
             model, used = None, genai_prices.Usage()
         if not (self.is_whole and used.reported_value("input_tokens")):
-            used.input_tokens = used.reported_value("input_tokens") or _tokens(self.request_bytes)
+            used.input_tokens = used.reported_value("input_tokens") or self.request_tokens
             used.output_tokens = max(used.reported_value("output_tokens"), _tokens(self._generated))
         model = cut(plain(model or self.model), 200)
         names = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")

@@ -7,8 +7,11 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
 from urllib.parse import urlencode
 from uuid import UUID, uuid4
+from weakref import WeakValueDictionary
 
 import aiohttp
 from aiohttp import web
@@ -23,9 +26,11 @@ from optio.domain.text import Redactor, cut
 from optio.domain.turns import failed_by
 from optio.domain.usage import Usage
 from optio.gateway import providers
+from optio.gateway.headroom import Headroom
 from optio.gateway.meters import METERS, Meter, requested_model
 from optio.gateway.upstream import Upstream, only, relay
 from optio.services.execution.passes import Pass, Passes
+from optio.services.money import ledger
 from optio.settings import Settings
 
 _SENT_ON = ("content-type", "accept", "user-agent", "x-stainless-")
@@ -66,6 +71,7 @@ class ModelRoutes:
             Provider.GEMINI: settings.gemini_url,
         }
         self._stall_threshold_ms = settings.stall_threshold_ms
+        self._headrooms: WeakValueDictionary[UUID, Headroom] = WeakValueDictionary()
         self._charging: set[asyncio.Task[None]] = set()
         self._sweeping = asyncio.create_task(self._sweep(settings.health_check_interval / 1000))
 
@@ -83,13 +89,23 @@ class ModelRoutes:
     async def forward(self, request: web.Request, holder: Pass) -> web.StreamResponse:
         stall_s = (holder.turn.recipe.stall_threshold_ms or self._stall_threshold_ms) / 1000
         active = asyncio.create_task(self._passes.keep_active(holder, min(stall_s / 4, _ACTIVITY_EVERY_S)))
+        headroom = self._headrooms.setdefault(holder.turn.id, Headroom())
+        calls_ended = headroom.calls_ended  # before the body, which may be slow to come
         try:
-            return await self._forward(request, await self._prepare(request, holder))
+            call = await self._prepare(request, holder)
+            amount = ledger.likely_cost(call.meter.request_tokens) if call.meter else Decimal(0)
+            async with headroom.reserving(amount, holder, calls_ended, partial(self._admit_again, request)):
+                return await self._forward(request, call)
         except Incurable as error:
             await self._passes.stop(holder, failed_by(error))
             raise
         finally:
             active.cancel()
+
+    async def _admit_again(self, request: web.Request) -> Pass:
+        holder = await self._passes.admit(providers.token_in(request.headers))
+        await self._passes.require_budget(holder)
+        return holder
 
     async def _prepare(self, request: web.Request, holder: Pass) -> _Call:
         provider, route = Provider(request.match_info["provider"]), request.match_info["route"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,11 @@ _ERROR_NAMES = {
 }
 # A 429 that no wait will cure: credit or quota is used up, or the call alone is over the limit.
 _LASTING = re.compile(rb"insufficient_quota|Request too large|limit: 0\b|spend_limit")
+
+
+def token_in(headers: Mapping[str, str]) -> str:
+    sent = (headers.get(name) for name in ("x-api-key", "x-goog-api-key", "authorization"))
+    return next(filter(None, sent), "").removeprefix("Bearer ")
 
 
 def metered(meter: type[Meter] | None, body: bytes) -> bytes:

@@ -4,7 +4,7 @@ import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
-from threading import Event
+from threading import Barrier, Event
 
 import httpx
 import psutil
@@ -22,6 +22,10 @@ RESPONSES, GENERATE = (
 )
 SONNET = "claude-sonnet-4-6"
 WAIT = 'echo "token $(echo $OPENAI_API_KEY | rev)"; sleep 120'
+SPEND_UNROUTED = """cat <<RESULT
+{"type": "result", "is_error": false, "result": "Holds ${#CLAUDE_CODE_OAUTH_TOKEN}", \
+"model_usage_since_last_result": {"opus": {"inputTokens": 7, "costUSD": 1.5}}}
+RESULT"""
 
 
 @pytest.fixture(scope="module")
@@ -41,10 +45,11 @@ def provider(_provider):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, _provider):
     urls = {f"OPTIO_{name}_URL": _provider.url for name in ("ANTHROPIC", "OPENAI", "GEMINI")}
-    codex = tmp_path_factory.mktemp("tools") / "codex"
-    codex.write_text(f"#!/bin/sh\n{WAIT}")
-    codex.chmod(0o755)
-    with running(tmp_path_factory.mktemp("optio"), OPTIO_AGENT_PATH=str(codex.parent), **urls) as server:
+    tools = tmp_path_factory.mktemp("tools")
+    for name, script in ("codex", WAIT), ("claude", SPEND_UNROUTED):
+        (tools / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tools / name).chmod(0o755)
+    with running(tmp_path_factory.mktemp("optio"), OPTIO_AGENT_PATH=str(tools), **urls) as server:
         yield server
 
 
@@ -202,6 +207,39 @@ def test_the_call_after_the_budget_is_refused(optio, provider, start, model, cos
     assert gateway.post(MESSAGES, json={}).status_code == 403
     assert "has spent its budget" in optio.wait_for(task_id, "needs_attention")["errorMessage"]
     assert (len(provider.calls), totals(optio, task_id)) == (2, (240, 60, cost))
+
+
+def test_calls_made_all_at_once_end_one_call_over_the_budget(optio, provider, start):
+    task_id, gateway = start(budgetUsd="0.001")
+    provider.answers += [stream(*events()) for _ in range(20)]
+    with ThreadPoolExecutor(20) as threads:
+        for _ in range(20):
+            threads.submit(gateway.post, MESSAGES, json={})
+    assert optio.wait_for(task_id, "needs_attention")["attentionReason"] == "over_budget"
+    assert (len(provider.calls), totals(optio, task_id)) == (2, (240, 60, "0.001512"))
+
+
+def test_calls_that_the_budget_covers_run_side_by_side(provider, start):
+    _, gateway = start()
+    all_under_way = Barrier(20, timeout=20)
+    provider.answers += [stream(all_under_way.wait, *events()) for _ in range(20)]
+    with ThreadPoolExecutor(20) as threads:
+        answers = list(threads.map(lambda _: gateway.post(MESSAGES, json={}), range(20)))
+    assert all("message_stop" in answer.text for answer in answers)
+
+
+def test_a_credential_that_cannot_be_routed_is_announced_and_starts_no_turn_over_budget(optio):
+    optio.delete("/api/secrets/ANTHROPIC_API_KEY")
+    optio.set_secret("CLAUDE_CODE_OAUTH_TOKEN", "made-up-subscription")
+    optio.call("PUT", "/api/budgets", {"monthlyUsd": "1"})
+    job = optio.define(agentType="claude-code")
+    first = optio.wait_for(optio.run(job), "completed")
+    assert (first["resultSummary"], first["inputTokens"], first["costUsd"]) == ("Holds 20", 7, "1.5")
+    assert "the CLI holds it. Usage is the CLI's own figure" in optio.logs(first["id"])[0]
+
+    second = optio.wait_for(optio.run(job), "needs_attention")
+    assert (second["attentionReason"], second["costUsd"]) == ("over_budget", None)
+    assert optio.logs(second["id"]) == []
 
 
 def test_an_mcp_server_gets_its_credentials_from_the_gateway(optio, github, provider, start):

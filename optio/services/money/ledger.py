@@ -25,6 +25,12 @@ _ASSUMED_COST = (
     + Spend.output_tokens * _OUTPUT_USD
 ) * Decimal("0.000001")
 _COUNTED = func.coalesce(Spend.cost_usd, _ASSUMED_COST)
+_LIKELY_OUTPUT_TOKENS = 2000
+
+
+def likely_cost(input_tokens: int) -> Decimal:
+    """Of a call that has not been answered yet."""
+    return (input_tokens * _FRESH_USD + _LIKELY_OUTPUT_TOKENS * _OUTPUT_USD) * Decimal("0.000001")
 
 
 async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage) -> None:
