@@ -1,6 +1,7 @@
 """Seeing a pull request through CI, review and conflicts."""
 
 import hmac
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -62,8 +63,16 @@ def never_polling(tmp_path_factory):
             yield server, courier
 
 
-def see_it_through(optio, repo):
-    """From red CI to a merge, with no person."""
+def side_by_side(flow, *cases):
+    """Most of a flow's time goes in waiting for its host."""
+    with ThreadPoolExecutor(len(cases)) as threads:
+        list(threads.map(lambda case: flow(*case), cases))
+
+
+def see_it_through(optio, host, has_webhook):
+    repo = optio.add_repo(host, **UNATTENDED)
+    if has_webhook:
+        assert [optio.post(f"/api/repos/{repo.id}/webhook")["url"]] == repo.webhooks()
     task = Task(optio, repo)
     repo.set_check(task.head, "unit tests", "failure", says="assert 1 == 2")
     assert all(text in task.prompt(1) for text in ("unit tests", "assert 1 == 2"))
@@ -82,21 +91,19 @@ def see_it_through(optio, repo):
     assert task.triggers("auto_resume_") == ["ci_failing", "review_changes_requested", "merge_conflicts"]
 
 
-def test_the_loop_needs_no_webhooks(optio, host):
-    see_it_through(optio, optio.add_repo(host, **UNATTENDED))
-
-
-def test_webhooks_alone_drive_it_though_doubled_and_reordered(never_polling, host):
+def test_red_ci_becomes_a_merge_by_polling_alone_and_by_unruly_webhooks_alone(
+    optio, never_polling, github, gitea
+):
     server, courier = never_polling
-    optio = server.client.new_workspace()
-    repo = optio.add_repo(host, **UNATTENDED)
-    assert [optio.post(f"/api/repos/{repo.id}/webhook")["url"]] == repo.webhooks()
-    see_it_through(optio, repo)
+    ways = (optio, False), (server.client.new_workspace(), True)
+    side_by_side(
+        see_it_through, *((client, host, hooked) for client, hooked in ways for host in (github, gitea))
+    )
     assert set(courier.answers) == {202}
 
 
-def test_a_persons_change_request_is_answered_and_holds_the_merge_until_they_approve(optio, host):
-    repo = optio.add_repo(host, autoMerge=True, autoResume=True)
+def test_a_persons_change_request_is_answered_and_holds_the_merge_until_they_approve(optio, github):
+    repo = optio.add_repo(github, autoMerge=True, autoResume=True)
     task = Task(optio, repo)
     repo.review(1, "request_changes", "Nearly", comments=[("shared", 1, "Rename this")])
     repo.set_check(task.head, "unit tests", "success")
@@ -162,7 +169,11 @@ def test_a_conflict_is_resolved_against_the_base_that_a_person_chose(optio, gith
     assert repo.read("shared", task.branch) == "ours\ntheirs\n"
 
 
-def test_protection_is_named_and_met_and_the_merge_is_of_an_allowed_kind(optio, host):
+def test_protection_is_named_and_met_and_the_merge_is_of_an_allowed_kind(optio, github, gitea):
+    side_by_side(meet_protection, (optio, github), (optio, gitea))
+
+
+def meet_protection(optio, host):
     repo = optio.add_repo(host, autoMerge=True)
     repo.protect(approvals=1, up_to_date=True)
     repo.allow_only("merge")

@@ -55,6 +55,29 @@ def test_a_change_request_holds_the_merge_until_it_is_withdrawn(optio, opened):
     optio.wait_for(task_id, "completed")
 
 
+def test_a_change_request_just_before_the_merge_stops_it(optio, github, opened, monkeypatch):
+    repo, task_id, head = opened
+
+    class Requests(list):
+        def append(self, request):
+            """The rules are the last thing read for a merge."""
+            if f"{repo.full_name}/rules/" in request.path and not repo.reviews(1):
+                repo.review(1, "request_changes", "Wait", comments=[("a", 1, "Not this")])
+
+    monkeypatch.setattr(github.server, "requests", Requests())
+    repo.set_check(head, "tests", "success")
+    assert reason(optio, task_id) == "review_changes_requested"
+    assert repo.pulls()[0].state == "open"
+
+
+def test_a_cautious_repo_gets_a_draft(optio, github):
+    repo = optio.add_repo(github, autoMerge=True, cautiousMode=True)
+    task = optio.wait_for(optio.submit(repo, "touch a"), "pr_opened")
+    repo.set_check(repo.head(task["branch"]), "tests", "success")
+    until(lambda: optio.task(task["id"])["prChecksStatus"] == "passing")
+    assert [(pull.draft, pull.state) for pull in repo.pulls()] == [(True, "open")]
+
+
 def test_a_conflict_needs_a_person(optio, opened):
     repo, task_id, head = opened
     repo.commit("main", {"a": "theirs"})

@@ -1,11 +1,10 @@
 """The review agent, planning, and subtasks that hold a merge."""
 
 from decimal import Decimal
-
-import pytest
+from itertools import product
 
 from tests.support.waiting import until
-from tests.test_pull_loop import REVIEWED, REVIEWER, Task
+from tests.test_pull_loop import REVIEWED, REVIEWER, Task, side_by_side
 
 APPROVE = """echo '{"verdict": "APPROVE", "summary": "Good"}' >"$OPTIO_REVIEW_FILE" """
 
@@ -31,6 +30,15 @@ def test_a_review_cannot_push_and_one_without_a_verdict_holds_the_merge(optio, g
     assert optio.wait_for(task.id, "completed")["prReviewStatus"] == "approved"
 
 
+def test_a_review_that_only_a_person_starts_is_still_needed_for_a_merge(optio, github):
+    repo = optio.add_repo(github, **reviewed_by(APPROVE, reviewTrigger="manual"))
+    task = Task(optio, repo)
+    repo.set_check(task.head, "tests", "success")
+    task.stops_with("Ask for a review")
+    optio.post(f"/api/tasks/{task.id}/review", status=201)
+    optio.wait_for(task.id, "completed")
+
+
 def test_a_new_head_gets_a_new_review_and_a_cancel_ends_that_too(optio, github):
     repo = optio.add_repo(github, **reviewed_by("git rev-parse HEAD; sleep 600", reviewTrigger="on_pr"))
     task = Task(optio, repo)
@@ -44,8 +52,11 @@ def test_a_new_head_gets_a_new_review_and_a_cancel_ends_that_too(optio, github):
     assert optio.task(second["id"])["state"] == "cancelled"
 
 
-@pytest.mark.parametrize("path", ["shared", "not/in/the/diff"])
-def test_a_verdict_is_posted_once_with_its_comments(optio, host, path):
+def test_a_verdict_is_posted_once_with_its_comments(optio, github, gitea):
+    side_by_side(post_a_verdict, *product([optio], [github, gitea], ["shared", "not/in/the/diff"]))
+
+
+def post_a_verdict(optio, host, path):
     repo = optio.add_repo(host, **reviewed_by(REVIEWER.replace("shared", path), reviewTrigger="on_pr"))
     if host.platform == "github":
         host.server.lose_answer("POST", f"{repo.full_name}/pulls/1/reviews", times=int(path == "shared"))

@@ -32,6 +32,8 @@ class Policy:
     max_resumes: int
     """0 if the agent is never resumed unasked."""
     review: ReviewTrigger = ReviewTrigger.MANUAL
+    needs_approval: bool = False
+    """The review agent's, even if only a person starts it."""
 
 
 @dataclass(frozen=True)
@@ -239,6 +241,11 @@ def decide(snapshot: Snapshot, family: Family, memory: Memory, policy: Policy, n
         )
     if needs_review or family.unfinished or (own and own.is_under_way):
         return Rest()
+    if policy.needs_approval and not own:
+        return ask_a_person(
+            Attention.MERGE_HELD,
+            "The merge needs the review agent's approval, and reviewTrigger is manual. Ask for a review.",
+        )
     if requests:
         return ask_a_person(
             Attention.MERGE_HELD,

@@ -122,6 +122,7 @@ def own(head="ours", verdict=None, failure=None):
 
 
 ON_PASS, ON_PULL, REVIEW = {"review": "on_ci_pass"}, {"review": "on_pr"}, StartReview("ours")
+NEEDED = {"needs_approval": True}
 FAMILIES = {
     "reviewed once green": (seen(), Family(), ON_PASS, REVIEW),
     "not reviewed before": (seen("pending"), Family(), ON_PASS, Rest()),
@@ -142,6 +143,9 @@ FAMILIES = {
     ),
     "an objection by hand outlives its commit": (seen(), own("old", "request_changes"), {}, REVIEW),
     "an approval by hand asks for no more": (seen(), own("old", "approve"), {}, MERGE),
+    "an approval is needed, and nobody asks": (seen(), Family(), NEEDED, Attention.MERGE_HELD),
+    "a needed approval is of this commit": (seen(), own("old", "approve"), NEEDED, Attention.MERGE_HELD),
+    "a needed approval is given": (seen(), own(verdict="approve"), NEEDED, MERGE),
     "a subtask is unfinished": (seen(), Family(unfinished=("Docs",)), {}, Rest()),
     "a subtask has stopped": (seen(), Family(stopped=("Docs",)), {}, Attention.MERGE_HELD),
 }
@@ -183,7 +187,7 @@ class World:
     def __init__(self, chance):
         self.chance, self.head, self.conflict = chance, 0, False
         self.checks, self.reviews, self.last_review = {}, {}, 0
-        self.shown = self.truth()
+        self.shown, self.own = self.truth(), None
 
     def truth(self):
         checks = " ".join(state for (head, _), state in sorted(self.checks.items()) if head == self.head)
@@ -209,6 +213,12 @@ class World:
             case "conflict":
                 self.conflict = True
 
+    def let_the_reviewer_work(self):
+        if self.own and self.own.is_under_way and self.chance.random() < 0.7:
+            verdict = self.chance.choice(["approve"] * 6 + ["request_changes"] * 3 + [None])
+            ended = own(verdict=verdict, failure=None if verdict else "No verdict").review
+            self.own = replace(ended, id=self.own.id, head_sha=self.own.head_sha)
+
     def show(self):
         if self.shown.pull.head_sha == str(self.head) or self.chance.random() < 0.7:
             self.shown = self.truth()
@@ -219,18 +229,24 @@ def play(seed):
     """Returns whether it ended in a merge, and how many pieces of feedback the agent got."""
     chance, now, told = random.Random(seed), START, []
     world, memory = World(chance), pushed("0", now)
-    policy = replace(POLICY, max_resumes=chance.choice([2, 100]))
+    policy = replace(POLICY, max_resumes=chance.choice([2, 100]), review=chance.choice(list(ReviewTrigger)))
     for step in range(120):
         if step < 60:
             world.stir()
+        world.let_the_reviewer_work()
         now += timedelta(seconds=chance.choice([0, 1, 12]) if step < 60 else 30)
         memory = remember(memory, snapshot := world.show(), policy, now)
-        action, truth = decide(snapshot, Family(), memory, policy, now), world.truth()
+        action, truth = decide(snapshot, Family(world.own), memory, policy, now), world.truth()
         asked = [each for each in truth.reviews if each.trusted and each.verdict is Verdict.CHANGES_REQUESTED]
         if action == Merge(str(world.head)):  # the host refuses any other commit
             assert {check.state for check in truth.checks} == {CheckState.PASSED}
             assert (asked, world.conflict) == ([], False)
+            if policy.review is not ReviewTrigger.MANUAL:
+                assert (world.own.head_sha, world.own.opinion.approves) == (str(world.head), True)
             return True, len(told)
+        if isinstance(action, StartReview):
+            assert not Family(world.own).review_of(action.head_sha)
+            world.own = OwnReview(UUID(int=step), action.head_sha)
         if isinstance(action, Fix) and action.move.to is State.QUEUED:
             assert memory.resumes < policy.max_resumes
             heard = {review.author: review.id for review in action.trouble.reviews}
@@ -246,6 +262,8 @@ def play(seed):
 
     standing = [f"review {review.id}" for review in asked] + [("conflict", str(world.head))] * world.conflict
     standing += [(f"check {each.name}", str(world.head)) for each in truth.checks if each.state == "failed"]
+    if (last := Family(world.own).review_of(str(world.head))) and last.opinion and not last.opinion.approves:
+        standing.append(last.key)
     if not set(standing) <= set(told):
         assert memory.resumes == policy.max_resumes
         assert "reached their limit" in action.move.message

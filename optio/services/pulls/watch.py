@@ -92,6 +92,7 @@ class Watch:
             host_lag=GITEA_LAG if run.git_platform is GitPlatform.GITEA else timedelta(),
             max_resumes=(repo.max_auto_resumes or self._settings.max_auto_resumes) if repo.auto_resume else 0,
             review=repo.automatic_review,
+            needs_approval=repo.review_enabled,
         )
 
     async def _record(self, seen: Run, action: Action, facts: dict[str, Any]) -> None:
