@@ -16,6 +16,7 @@ import pytest
 from optio.agent_types import AGENT_TYPES
 from optio.programs import Programs
 from optio.settings import Settings
+from tests.apps.support import DRAFT_REPLY, Company
 from tests.gateway.support import gateway_client
 from tests.support import scripted_model as scripted
 from tests.support.server import processes_with, running
@@ -126,7 +127,7 @@ def results(optio, task_id):
 
 @pytest.mark.timeout(OUTAGE_S + 240)
 def test_every_agent_carries_on_through_an_outage(optio, server, model, start):
-    """S1, with each in the middle of a model call. It comes first, so that the other tests run meanwhile."""
+    """Each is in the middle of a model call. This comes first, so that the other tests run meanwhile."""
     marker = uuid4().hex
     script = ["RUN: echo before-$((1+1)); touch a", "WAIT: 1", "RUN: echo after-$((1+1))", "SAY: Done."]
     tasks = {agent: start(agent, f"{marker}-{agent}", *script) for agent in AGENTS}
@@ -144,7 +145,6 @@ def test_every_agent_carries_on_through_an_outage(optio, server, model, start):
 
 @each_agent
 def test_it_opens_a_pull_request_with_no_key_and_is_resumed(optio, github, server, model, start, agent):
-    """Also S8 and S9."""
     optio.set_secret("GIVEN", "made-up-and-let-in")
     repo, marker = optio.add_repo(github, FILES, secrets=["GIVEN"]), uuid4().hex
     task_id = start(
@@ -183,7 +183,6 @@ def test_it_opens_a_pull_request_with_no_key_and_is_resumed(optio, github, serve
 
 @each_agent
 def test_a_cancel_ends_a_child_that_keeps_calling_the_model(optio, model, start, agent):
-    """S4."""
     marker = uuid4().hex
     child = f"setsid python3 keep_calling.py {marker} </dev/null >/dev/null 2>&1 & sleep 8"
     task_id = start(agent, f"RUN: {child}", "WAIT: 1")
@@ -196,7 +195,6 @@ def test_a_cancel_ends_a_child_that_keeps_calling_the_model(optio, model, start,
 
 @each_agent
 def test_a_wrong_key_fails_at_once(optio, model, start, agent):
-    """S7."""
     marker = uuid4().hex
     task = optio.wait_for(start(agent, marker, "FAIL: 401"), "failed", timeout=30)
     assert f"optio secret set {AGENTS[agent][1]}" in task["errorMessage"]
@@ -205,7 +203,6 @@ def test_a_wrong_key_fails_at_once(optio, model, start, agent):
 
 @each_agent
 def test_a_long_turn_stops_at_its_budget_and_is_resumed_with_more(optio, github, model, start, agent):
-    """S11."""
     repo, marker, price = optio.add_repo(github), uuid4().hex, Decimal(AGENTS[agent][2])
     steps = [f"RUN: echo {step} >> steps.txt" for step in range(20)]
     task_id = start(agent, marker, *steps, repo=repo, budgetUsd=str(round(price * Decimal("2.5"), 6)))
@@ -236,6 +233,18 @@ def test_it_uses_mcp_servers(optio, github, model, start, agent):
     assert all(text in results(optio, task_id) for text in (marker, "owt$eno http:", "key: absent"))
     [call] = [line for line in model.log.read_text().splitlines() if marker in line and "tools/call" in line]
     assert "Bearer made-up-mcp-kept-outside" in call
+
+
+@each_agent
+@pytest.mark.usefixtures("model", "start")
+def test_it_does_an_app_task(optio, agent):
+    company = Company(optio)
+    company.agent(None, agentType=agent, model=AGENTS[agent][0])
+    update = {"table": "tickets", "ids": [company.row], "patch": {"reply_draft": "Unplug it."}}
+    script = f'CALL: data_update {json.dumps(update)}\nCALL: task_set_status {{"status": "done"}}'
+    company.publish({"draft_reply": DRAFT_REPLY | {"instructions": script}})
+    optio.wait_for(company.start()["id"], "completed")
+    assert company.ticket()["reply_draft"] == "Unplug it."
 
 
 @each_agent
