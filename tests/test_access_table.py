@@ -229,7 +229,6 @@ TABLE = {
     """,
     # These take another proof than the caller's token, and are sent a wrong one.
     NO_ONE: """
-        GET /api/auth/login
         POST /sign-in
     """,
 }

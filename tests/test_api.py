@@ -61,7 +61,7 @@ def test_keys_tickets_and_cookies(optio, server):
     assert issued["token"] not in str(laptop.get("/api/auth/api-keys"))
 
     browser = Client(server.url, None)
-    assert browser.http.get("/api/auth/login", params={"token": issued["token"]}).status_code == 303
+    assert browser.http.get("/sign-in", params={"token": issued["token"]}).status_code == 303
     browser.get("/api/tasks")
     browser.post("/api/tasks/bulk/cancel-active", status=403, headers={"Origin": "http://elsewhere.example"})
 
@@ -70,6 +70,7 @@ def test_keys_tickets_and_cookies(optio, server):
     assert [close_code(ticket, "/ws/logs/none") for _ in range(2)] == [4404, 4401]
     member.delete(f"/api/auth/api-keys/{issued['tokenId']}")
     laptop.get("/api/tasks", status=401)
+    browser.get("/api/tasks", status=401)
     optio.delete(f"/api/members/{member.get('/api/auth/me')['user']['id']}")
     member.get("/api/tasks", status=401)
 

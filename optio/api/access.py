@@ -1,11 +1,8 @@
-"""Signing in, API keys and workspaces."""
+"""Who the caller is, API keys and workspaces."""
 
 from uuid import UUID
 
-from fastapi import Request
-from fastapi.responses import RedirectResponse
-
-from optio.api.requests import SESSION_COOKIE, Admin, AnyPerson, Services, Viewer, identify, router
+from optio.api.requests import Admin, AnyPerson, Services, Viewer, router
 from optio.api.views import Ok
 from optio.domain.access import Role
 from optio.domain.values import Instant, Moment, Name, Record
@@ -77,17 +74,6 @@ class OneWorkspace(Record):
 
 class Workspaces(Record):
     workspaces: list[Workspace]
-
-
-@routes.get("/auth/login", status_code=303)
-async def sign_in(request: Request, token: str) -> RedirectResponse:
-    """The sign-in link: keeps the token in a cookie."""
-    (await identify(request, token, anyone=True)).require_person()
-    response = RedirectResponse("/", 303)
-    response.set_cookie(
-        SESSION_COOKIE, token, httponly=True, samesite="lax", secure=request.url.scheme == "https"
-    )
-    return response
 
 
 @routes.get("/auth/me")

@@ -30,7 +30,7 @@ class Verdicts(Record):
 
 @routes.get("/diff")
 async def diff(core: Services, caller: Viewer, task_id: UUID) -> changes.Diff:
-    """What it has pushed, against its base. Work that is still only in the sandbox is not in it."""
+    """Against its base: the files as they are while its agent works, and otherwise what it has pushed."""
     async with core.db.autocommit() as tx:
         run = await runs.get(tx, task_id, caller.workspace_id)
     return await changes.diff(core, run)

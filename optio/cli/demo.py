@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+import shlex
+import shutil
+import sys
 import tempfile
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass
@@ -149,6 +152,7 @@ def _set_up_desk(client: Client) -> desk.Names:
 
 def _tour(running: Running, gitea: Gitea, task_id: str, slug: str) -> str:
     signed_in_at = f"{running.url}/sign-in?token={quote(running.token)}&next="
+    optio = "optio" if shutil.which("optio") else shlex.quote(str(Path(sys.argv[0]).absolute()))
     return f"""
 Everything stays up until you press Ctrl-C. The first two links sign you in.
   The task  {signed_in_at}/tasks/{task_id}
@@ -156,7 +160,7 @@ Everything stays up until you press Ctrl-C. The first two links sign you in.
             Pick a ticket and press Draft reply. On the one about a refund, the agent asks you first.
   Temporal  {running.temporal_ui_url}
   Gitea     {gitea.url}  user: {gitea.user}  password: {gitea.password}
-  The CLI   optio show {task_id[:8]} --data {running.settings.data_dir}"""
+  The CLI   {optio} show {task_id[:8]} --data {shlex.quote(str(running.settings.data_dir))}"""
 
 
 def _settle_isolation(settings: Settings, agent: str) -> None:

@@ -7,23 +7,26 @@ from sqlalchemy import delete, func, select
 from optio.db.database import Transaction
 from optio.db.tables import ApiKey
 from optio.domain.access import Caller
+from optio.domain.errors import Unauthenticated
 from optio.services.accounts import keys
 
 NAME = "Browser session"
 LIFE = timedelta(days=30)
 
 
-async def begin(
-    tx: Transaction, caller: Caller, signed_in_with: str = "", life: timedelta = LIFE
-) -> tuple[str, datetime]:
-    """Its token and its end, which is no later than that of the token it was made from."""
+async def begin(tx: Transaction, caller: Caller, life: timedelta = LIFE) -> tuple[str, datetime]:
+    """Its token and its end. It expires with the token that it was made from, and is revoked with it."""
     own = delete(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.name == NAME)
     await tx.execute(own.where(ApiKey.expires_at < func.now()))
-    limit = await tx.value(select(ApiKey.expires_at).where(ApiKey.digest == keys.digest(signed_in_with)))
-    token, end = keys.new_token(), min(filter(None, [limit, datetime.now(UTC) + life])).astimezone(UTC)
-    await keys.create(tx, caller, NAME, token, end)
+    token, end, made_from = keys.new_token(), datetime.now(UTC) + life, None
+    if caller.key_id:
+        source = await tx.first(select(ApiKey).where(ApiKey.id == caller.key_id))
+        if not source:
+            raise Unauthenticated("That token has just been revoked.")
+        made_from, end = source.made_from or source.digest, min(end, source.expires_at or end).astimezone(UTC)
+    await keys.create(tx, caller, NAME, token, end, made_from=made_from)
     return token, end
 
 
 async def end(tx: Transaction, token: str) -> None:
-    await tx.execute(delete(ApiKey).where(ApiKey.digest == keys.digest(token), ApiKey.name == NAME))
+    await keys.end(tx, ApiKey.digest == keys.digest(token), ApiKey.name == NAME)

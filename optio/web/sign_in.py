@@ -48,7 +48,7 @@ async def _with_session(response: Response, request: Request, core: Core, token:
     caller = await identify(request, token.strip(), anyone=True)
     caller.require_person()
     async with core.db.transaction() as tx:
-        session = await sessions.begin(tx, caller, token.strip())
+        session = await sessions.begin(tx, caller)
     return await keep_session(response, request, core, *session)
 
 

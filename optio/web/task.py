@@ -1,5 +1,6 @@
 """One run's page, and the parts of it that wait for the git host."""
 
+import time
 from urllib.parse import quote
 from uuid import UUID
 
@@ -10,7 +11,7 @@ from optio.api.views import Task
 from optio.db import runs
 from optio.db.tables import Run
 from optio.domain.errors import NotFound
-from optio.domain.runs import ENDED, RESUMABLE, RETRYABLE, Kind
+from optio.domain.runs import ENDED, RESUMABLE, RETRYABLE, Kind, State
 from optio.domain.workflows import Attempt
 from optio.services.accounts import members
 from optio.services.automation import definitions
@@ -57,6 +58,7 @@ async def task_page(visit: SignedIn, task_id: UUID) -> Response:
         stages=stages(run, [move.to_state for move in moves]),
         timeline=sorted([*moves, *notes], key=lambda item: item.created_at),
         temporal_url=temporal_url(core.settings, run),
+        diff_edition=_diff_edition(run),
         has_ended=run.state in ENDED,
         can_retry=run.state in RETRYABLE,
         can_resume=run.state in RESUMABLE,
@@ -79,6 +81,13 @@ async def diff(visit: Viewing, task_id: UUID) -> Response:
 @routes.get("/tasks/{task_id:uuid}/checks")
 async def checks(visit: Viewing, task_id: UUID) -> Response:
     return visit.part("task/checks.html", found=await changes.checks(visit.core, visit.caller, task_id))
+
+
+def _diff_edition(run: Run) -> str:
+    """The page reads the diff again, if it is in view, whenever this changes."""
+    if run.state is State.RUNNING:
+        return str(int(time.time()) // 10)
+    return f"{run.state}-{run.pr_memory.head_sha if run.pr_memory else ''}"
 
 
 def temporal_url(settings: Settings, run: Run) -> str | None:

@@ -43,6 +43,10 @@ _WORDS = {
     "user_message": "Message sent",
     "user_interrupt": "Urgent message sent",
     "user_message_resume": "Resumed by a message",
+    "app_task_start": "Started from an app",
+    "agent_blocked": "Needs an answer",
+    "in_review": "Ready for review",
+    "user_reply": "Answered",
     "force_redo": "Started over",
 }
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
@@ -51,6 +55,8 @@ _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 def label(name: str) -> str:
     if name.startswith("pr_") and name not in _WORDS:
         return f"PR {name[3:].replace('_', ' ')}"
+    if name.startswith("auto_resume_"):
+        return f"Resumed: {label(name.removeprefix('auto_resume_')).lower()}"
     return _WORDS.get(name) or name.replace("_", " ").capitalize()
 
 

@@ -1,11 +1,17 @@
 """An app task's turns: what its agent can do, and how people answer it."""
 
 import json
-from uuid import uuid4
+from uuid import UUID, uuid4
 
+import psycopg
+import pytest
 from temporalio.client import Client as Temporal
 from temporalio.client import WorkflowExecutionStatus
 
+from optio.db.database import Database
+from optio.db.feed import Listener
+from optio.services.apps import links
+from optio.services.apps.lost_hints import Net
 from tests.apps.support import CHAT, DRAFT_REPLY, refused, script, watching
 from tests.support.server import processes_with
 from tests.support.waiting import until
@@ -157,7 +163,8 @@ def test_an_agent_that_spends_its_budget_is_stopped_mid_turn(company):
     refused(company.owner, f"/app-tasks/{task['id']}/status", {"status": "todo"}, "disabled: …")
 
 
-def test_done_ends_the_right_to_write_and_pausing_ends_an_agent_that_lingers(company):
+@pytest.mark.parametrize("is_paused", [True, False])
+def test_done_ends_the_right_to_write_and_an_agent_that_lingers_is_stopped(company, server, is_paused):
     marker = uuid4().hex
     command = script(f"""
         tool("task_set_status", status="done")  # {marker}
@@ -170,7 +177,38 @@ def test_done_ends_the_right_to_write_and_pausing_ends_an_agent_that_lingers(com
     task = company.start()
     company.owner.wait_for_log(task["id"], "conflict: this task is already done")
     assert "nothing, because it is already done" in company.owner.logs(task["id"])[1]
-    company.change(agent, status="paused")
-    until(lambda: not processes_with(marker))
+    assert processes_with(marker)
+    if is_paused:
+        company.change(agent, status="paused")
+    else:
+        with psycopg.connect(server.database_url) as connection:
+            earlier = "UPDATE runs SET completed_at = now() - interval '29 s' WHERE id = %s"
+            connection.execute(earlier, [task["id"]])
+            connection.execute("NOTIFY optio, 'test stops'")
+    until(lambda: not processes_with(marker), "the agent to be stopped", 15)
     assert (company.read(task)["status"], company.read(task)["result"]) == ("done", None)
     assert company.ticket()["reply_draft"] is None
+
+
+def test_a_move_between_blocked_and_review_is_news(company):
+    agent = company.agent()
+    company.publish()
+    path = f"/api/app-tasks/{company.once(company.start(), 'working')['id']}/status"
+    blocked, in_review = (agent.post(path, {"status": status}) for status in ("blocked", "in_review"))
+    assert (blocked["status"], in_review["status"]) == ("blocked", "needs_review")
+    assert in_review["updatedAt"] > blocked["updatedAt"]
+
+
+async def test_the_net_wakes_only_a_watch_that_has_missed_something(company, server):
+    company.agent()
+    company.publish()
+    ids = [company.once(company.start(template="chat"), "working")["id"] for _ in range(2)]
+    db, app_id = Database(server.database_url), UUID(company.owner.get("/api/apps")[0]["id"])
+    net, behind, current = Net(db, 0.05), Listener(), Listener()  # on no feed, so they lose every hint
+    async with db.autocommit() as tx:
+        first, second = [await links.get(tx, app_id, UUID(each)) for each in ids]
+    with net.under(current, {second.id: second}), net.under(behind, {first.id: first}):
+        company.owner.post(f"/api/app-tasks/{first.id}/comments", {"body": "News"})
+        assert await behind.wait(15)
+        assert not await current.wait(0)
+    await db.close()

@@ -105,7 +105,6 @@ class Furnished:
             "GET /api/apps/{slug}/watch": {"id": self.app_task},
             "GET /api/pull-requests/status": {"prUrl": self.pull_url},
             "GET /tasks/pulls/status": {"prUrl": self.pull_url},
-            "GET /api/auth/login": {"token": "wrong"},
         }.get(route, {})
 
     def body(self, route):

@@ -36,7 +36,8 @@ def _axe_source():
 
 
 def assert_accessible(page):
-    page.evaluate(_axe_source())
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(_axe_source())
     faults = page.evaluate("axe.run({resultTypes: ['violations']}).then((results) => results.violations)")
     serious = [fault for fault in faults if fault["impact"] in ("serious", "critical")]
     found = [(node["html"][:200], node["failureSummary"]) for fault in serious for node in fault["nodes"]]

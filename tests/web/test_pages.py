@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from websockets import ConnectionClosed
 from websockets.sync.client import connect
 
-from tests.apps.support import Company
+from tests.apps.support import Company, watching
 from tests.support.server import ANTHROPIC_KEY, Client
 from tests.support.waiting import until
 from tests.web import history
@@ -84,6 +84,41 @@ def test_the_link_signs_in_and_the_cookie_serves_no_other_site(optio):
     assert browser.get("/api/tasks").status_code == 200
 
 
+def test_signing_out_or_revoking_its_token_ends_a_session_and_all_that_it_holds_open(optio):
+    company = Company(optio)
+    company.agent()
+    company.publish()
+    member, task = company.person(), company.start()
+    company.once(task, "working")
+    issued = member.post("/api/auth/api-keys", {"name": "laptop"})
+
+    def signed_in(token):
+        return Client(
+            optio.url,
+            httpx.post(f"{optio.url}/sign-in", json={"token": token}, trust_env=False).cookies[
+                "optio_session"
+            ],
+        )
+
+    def sign_out(session):
+        Client(optio.url, None).post("/sign-out", headers={"Cookie": f"optio_session={session.token}"})
+
+    def revoke(_):
+        member.delete(f"/api/auth/api-keys/{issued['tokenId']}")
+
+    for end in (sign_out, revoke):
+        session, bystander = signed_in(issued["token"]), signed_in(member.token)
+        with session.socket(f"/ws/logs/{task['id']}") as socket, watching(session, task["id"]) as events:
+            assert socket.recv(10)
+            assert next(events)["status"] == "working"
+            end(session)
+            assert list(events) == []
+            with pytest.raises(ConnectionClosed, match="4401"):
+                list(iter(lambda: socket.recv(10), None))
+        session.get("/api/tasks", status=401)
+        bystander.get("/api/tasks")
+
+
 def test_a_first_visit_leads_to_a_merged_pull_request(visit, axe, optio, github):
     repo = github.create_repo()
     optio.delete("/api/secrets/ANTHROPIC_API_KEY")
@@ -123,6 +158,32 @@ def test_a_first_visit_leads_to_a_merged_pull_request(visit, axe, optio, github)
     expect(page.locator("#standing .badge")).to_have_text("Completed")
 
 
+def test_a_working_agents_changes_are_shown_as_it_makes_them(visit, optio, github):
+    repo, secret = optio.add_repo(github, {"old.txt": "old\n", ".gitignore": "*.log\n"}), "hush-0123456789"
+    optio.set_secret("HUSH", secret)
+    work = """
+        echo first > committed.txt; git add .; git commit -qm First
+        rm old.txt; echo "key=$HUSH" > 'né w.txt'; echo ignored > build.log; echo ready
+        until [ -s "$HOME/working.patch" ]; do sleep 0.05; done
+        echo "status: $(git status --porcelain | cut -c1-2 | xargs)"
+        seq -f '%0999g' 600 > zeros.txt; echo longer; sleep 600
+    """
+    optio.patch(f"/api/repos/{repo.id}", {"secrets": ["HUSH"]})
+    task = optio.submit(repo, work)
+    optio.wait_for_log(task, "ready")
+    page = visit(optio, f"/tasks/{task}#show-changes")
+    expect(page.locator(".file summary .clip")).to_have_text(["committed.txt", "né w.txt", "old.txt"])
+    expect(page.locator(".lines .added span")).to_have_text(["first", re.compile("^key=(?!hush)")])
+    assert optio.wait_for_log(task, "status: ") == "status: D ??"
+    optio.wait_for_log(task, "longer")
+    diff = optio.get(f"/api/tasks/{task}/diff")
+    assert (diff["isLive"], diff["isCut"], diff["patch"][-1]) == (True, True, "\n")
+    assert secret not in diff["patch"]
+    assert 490_000 < len(diff["patch"]) <= 500_001
+    optio.post(f"/api/tasks/{task}/cancel")
+    expect(page.get_by_text("No changes yet")).to_be_visible()
+
+
 def test_a_run_is_followed_through_a_dropped_connection_and_steered(visit, axe, optio):
     run = optio.run(optio.define("for n in $(seq 2000); do echo step $n; sleep 0.05; done"))
     page, sockets = visit(optio, "/sign-in"), []
@@ -148,6 +209,8 @@ def test_a_run_is_followed_through_a_dropped_connection_and_steered(visit, axe, 
     assert numbers == list(range(numbers[0], numbers[-1] + 1))
     assert missed in numbers
 
+    page.request.post("/sign-in", data={"token": optio.token}, headers=optio.headers)  # as in another tab
+    until(lambda: page.evaluate("1") and len(sockets) == 4)
     press(page, "Cancel task")
     confirm(page)
     expect(page.locator("#standing .badge")).to_have_text("Cancelled")

@@ -10,6 +10,7 @@ from optio.domain.runs import Kind, State, TaskType
 from optio.settings import Settings
 from optio.web.stages import stages
 from optio.web.task import temporal_url
+from optio.web.wording import label
 
 MARKS = {"done": "+", "current": ">", "stopped": "!", "skipped": "-", "ahead": "."}
 OPENED = "queued provisioning running pr_opened"
@@ -35,6 +36,18 @@ def test_a_stage_is_done_only_if_it_was_passed(kind, history, checks, review, ma
     pull = {"pr_url": checks, "pr_checks_status": checks, "pr_review_status": review}
     run = SimpleNamespace(kind=kind, task_type=TaskType.CODING, state=states[-1], **pull)
     assert "".join(MARKS[stage.mark] for stage in stages(run, states)) == marks
+
+
+@pytest.mark.parametrize(
+    ("trigger", "words"),
+    [
+        ("auto_resume_ci_failing", "Resumed: checks failing"),
+        ("pr_merged", "PR merged"),
+        ("over_budget", "Over budget"),
+    ],
+)
+def test_a_trigger_is_put_into_words(trigger, words):
+    assert label(trigger) == words
 
 
 def test_a_task_links_to_the_workflow_of_its_attempt():

@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from functools import cache
 from typing import Annotated
 from uuid import UUID
 
@@ -12,14 +13,16 @@ from fastapi.responses import StreamingResponse
 from optio.api.coded import Entitled, failure, rights_of, router
 from optio.api.requests import Services
 from optio.db import feed
+from optio.db.database import Database
 from optio.domain.apps.errors import failure_of
 from optio.domain.apps.fields import row_id
 from optio.domain.encoding import to_json
-from optio.domain.errors import Invalid, TooLarge
+from optio.domain.errors import Invalid, TooLarge, Unauthenticated
 from optio.domain.rights import Rights
-from optio.services.accounts import groups
+from optio.services.accounts import groups, keys
 from optio.services.apps import catalog, links
 from optio.services.apps.links import AppTask
+from optio.services.apps.lost_hints import Net
 from optio.services.core import Core
 
 routes = router("/api", "App tasks")
@@ -66,19 +69,28 @@ async def _read(core: Core, rights: Rights, slug: str, ids: set[UUID]) -> list[A
         return await links.some(tx, (await catalog.opened(tx, rights, slug)).app.id, ids)
 
 
+@cache
+def _net(db: Database, gap_s: float) -> Net:
+    return Net(db, gap_s)
+
+
 async def _events(
     request: Request, core: Core, rights: Rights, slug: str, ids: set[UUID], opening: bytes
 ) -> AsyncIterator[bytes]:
     access = groups.access_hint(rights.caller.workspace_id)
     ends_at, last = time.monotonic() + LIFE_S, dict[UUID, AppTask]()
-    with core.db.feed.listen(access, *(feed.about("events", task_id) for task_id in ids)) as listener:
+    hints = [access, *(feed.about("events", task_id) for task_id in ids)]
+    hints += [keys.revocation_hint(key_id)] if (key_id := rights.caller.key_id) else []
+    net = _net(core.db, core.settings.health_check_interval / 1000)
+    with core.db.feed.listen(*hints) as listener, net.under(listener, last):
         yield opening + b": open\n\n"
         heard = {access}  # something may have changed before the listener was there
         while ids and time.monotonic() < ends_at:
             try:
                 found = await _read(core, await rights_of(request), slug, ids) if heard else []
             except Exception as error:
-                if failure(request, error).status < 500:  # after an outage, the client connects again
+                # The client connects again after an outage, and with whichever session it has by now.
+                if failure(request, error).status < 500 and not isinstance(error, Unauthenticated):
                     yield b"".join(_gone(task_id, error) for task_id in ids)
                 return
             news = [task for task in found if task != last.get(task.id)]

@@ -10,7 +10,7 @@ from optio.db.tables.staff import Agent, AuditRow, Group
 from optio.db.tables.talk import Comment, Message
 from optio.db.tables.tallies import Tally
 from optio.db.tables.tickets import HostDelivery, IssueWatch, Ticket
-from optio.db.tables.turns import Log, OpenCall, Sandbox, SavedWork, Turn
+from optio.db.tables.turns import Log, OpenCall, Sandbox, SavedWork, Turn, WorkingDiff
 
 __all__ = [
     "HAS_LOOSE_ENDS",
@@ -53,5 +53,6 @@ __all__ = [
     "TriggerDelivery",
     "Turn",
     "User",
+    "WorkingDiff",
     "Workspace",
 ]

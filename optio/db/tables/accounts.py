@@ -60,6 +60,8 @@ class ApiKey(Table):
     name: Mapped[str]
     prefix: Mapped[str]
     digest: Mapped[bytes] = mapped_column(unique=True)
+    made_from: Mapped[bytes | None]
+    """The key that a browser session ends with. A digest, as the admin token's row is new at each start."""
     expires_at: Mapped[datetime | None]
     last_used_at: Mapped[datetime | None]
     created_at: Mapped[Now]

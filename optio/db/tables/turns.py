@@ -71,6 +71,15 @@ class OpenCall(Table):
     request_bytes: Mapped[int]
 
 
+class WorkingDiff(Table):
+    """A live turn's worktree against its base, as it was when someone last looked."""
+
+    __tablename__ = "working_diffs"
+    turn_id: Mapped[UUID] = mapped_column(ForeignKey("turns.id", ondelete="CASCADE"), primary_key=True)
+    patch: Mapped[str]
+    is_cut: Mapped[bool]
+
+
 class Log(Table):
     __tablename__ = "logs"
     run_id: Mapped[UUID] = mapped_column(primary_key=True)  # no foreign key: it would be checked per line

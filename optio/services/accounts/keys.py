@@ -7,14 +7,15 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from uuid import UUID
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, update
+from sqlalchemy.orm import aliased
 
 from optio.db import feed
 from optio.db.database import Transaction
 from optio.db.tables import ApiKey, Install, Member
 from optio.domain.access import Caller, Role
 from optio.domain.errors import Invalid, NotFound, Unauthenticated
-from optio.services.accounts import agents, groups, members
+from optio.services.accounts import agents, members
 
 SOCKET_TICKET_LIFE = timedelta(seconds=30)
 _LAST_USE_PRECISION = timedelta(minutes=1)
@@ -27,7 +28,11 @@ class Purpose(StrEnum):
     """A ticket. Its name is the id of the key that asked for it, so that its socket ends with that key."""
 
 
-_IS_LIVE = ApiKey.expires_at.is_(None) | (ApiKey.expires_at > func.now())
+_SOURCE = aliased(ApiKey)
+_HAS_ITS_SOURCE = (
+    ApiKey.made_from.is_(None) | select(_SOURCE.id).where(_SOURCE.digest == ApiKey.made_from).exists()
+)
+_IS_LIVE = (ApiKey.expires_at.is_(None) | (ApiKey.expires_at > func.now())) & _HAS_ITS_SOURCE
 # A workspace that the caller names wins, if they belong to it.
 _CALLER = (
     select(ApiKey.id, ApiKey.purpose, ApiKey.name, ApiKey.last_used_at, *members.STANDING)
@@ -98,6 +103,8 @@ async def create(
     token: str,
     expires_at: datetime | None = None,
     purpose: Purpose = Purpose.PERSONAL,
+    *,
+    made_from: bytes | None = None,
 ) -> ApiKey:
     if expires_at and expires_at <= datetime.now(UTC):
         raise Invalid("expiresAt is in the past.")
@@ -110,6 +117,7 @@ async def create(
         prefix=token[: min(14, len(token) // 4)],
         digest=digest(token),
         expires_at=expires_at,
+        made_from=made_from,
     )
 
 
@@ -123,11 +131,18 @@ async def socket_ticket(tx: Transaction, caller: Caller) -> str:
 
 async def listing(tx: Transaction, caller: Caller) -> list[ApiKey]:
     own = select(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.purpose == Purpose.PERSONAL)
-    return await tx.all(own.order_by(ApiKey.created_at.desc()))
+    return await tx.all(own.where(_HAS_ITS_SOURCE).order_by(ApiKey.created_at.desc()))
 
 
 async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
-    own = delete(ApiKey).where(ApiKey.id == key_id, ApiKey.user_id == caller.user_id)
-    if not await tx.value(own.returning(ApiKey.id)):
+    if not await end(tx, ApiKey.id == key_id, ApiKey.user_id == caller.user_id):
         raise NotFound("You have no API key with that id.")
-    tx.hint(groups.access_hint(caller.workspace_id), revocation_hint(key_id))
+
+
+async def end(tx: Transaction, *which: ColumnElement[bool]) -> bool:
+    """Delete these keys and the browser sessions made from them, and close what they hold open."""
+    chosen = select(ApiKey.digest).where(*which).correlate(None)
+    doomed = delete(ApiKey).where(ApiKey.digest.in_(chosen) | ApiKey.made_from.in_(chosen))
+    ended = (await tx.execute(doomed.returning(ApiKey.id))).scalars().all()
+    tx.hint(*map(revocation_hint, ended))
+    return bool(ended)

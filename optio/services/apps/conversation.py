@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from optio.db import runs, turns
+from optio.db import feed, runs, turns
 from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.db.tables import Comment, Run, TaskLink
@@ -98,6 +98,8 @@ async def set_status(tx: Transaction, rights: Rights, run_id: UUID, change: Stat
         await runs.transition(tx, run, MOVE_OF[mark], user_id=None if caller.is_agent else caller.user_id)
         if not caller.run_id and (turn := await turns.live_of(tx, run.id)):
             await turns.stop(tx, turn.id, STOPPED)
+        elif mark is Mark.DONE:
+            tx.hint(feed.STOPS)  # starts the clock for its last words
     return await links.get(tx, link.app_id, run.id)
 
 

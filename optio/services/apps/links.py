@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -18,8 +19,10 @@ from optio.domain.values import Instant, Record
 MAX_LISTED = 50
 
 _BY_RUN = select(TaskLink).where(TaskLink.run_id == bindparam("run_id"))
+# Blocked and in review are one state, so a move from it to itself is a change of status too.
+_IS_A_CHANGE = (Event.to_state != Event.from_state) | (Event.to_state == State.NEEDS_ATTENTION)
 _IS_NEWS = Event.type.in_(["comment", "comment_deleted"]) | (
-    (Event.trigger != STARTED) & (Event.to_state != Event.from_state) & (Event.to_state != State.PROVISIONING)
+    (Event.trigger != STARTED) & _IS_A_CHANGE & (Event.to_state != State.PROVISIONING)
 )
 _LAST_NEWS = select(func.max(Event.created_at)).where(Event.run_id == Run.id, _IS_NEWS)
 _LAST_ANSWER = (
@@ -42,6 +45,9 @@ _TASKS = (
     .limit(MAX_LISTED)
 )
 _BY_IDS = _TASKS.where(TaskLink.run_id == func.any(bindparam("ids")))
+_CHANGES = select(Run.id, _LAST_NEWS.scalar_subquery().label("at")).where(
+    Run.id == func.any(bindparam("ids"))
+)
 
 
 class Starter(Record):
@@ -103,6 +109,10 @@ async def get(tx: Transaction, app_id: UUID, run_id: UUID) -> AppTask:
 
 async def some(tx: Transaction, app_id: UUID, ids: Collection[UUID]) -> list[AppTask]:
     return [_seen(row) for row in await tx.execute(_BY_IDS, {"app": app_id, "ids": list(ids)})]
+
+
+async def last_changes(tx: Transaction, ids: Collection[UUID]) -> dict[UUID, datetime]:
+    return {row.id: row.at for row in await tx.execute(_CHANGES, {"ids": list(ids)}) if row.at}
 
 
 async def listing(tx: Transaction, app_id: UUID, template: str | None, row: str | None) -> list[AppTask]:

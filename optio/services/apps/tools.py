@@ -45,7 +45,7 @@ class Reply(TaskTool):
 class SetStatus(TaskTool):
     """Mark your task done, in_review (a person should check it) or blocked (you need a person).
 
-    Do this last, and then end your turn: done is final, and ends your right to write.
+    Do this last, and then end your turn: done is final, ends your right to write, and stops you soon.
     """
 
     status: Literal["done", "in_review", "blocked"]

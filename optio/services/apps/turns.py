@@ -1,5 +1,7 @@
 """What is particular to an app task's turns: its plan, what it is told, and an agent that cannot run."""
 
+from datetime import timedelta
+
 from sqlalchemy import func, select
 
 from optio.db import runs, turns
@@ -7,11 +9,19 @@ from optio.db.database import Database, Transaction
 from optio.db.tables import HAS_LOOSE_ENDS, Agent, Comment, Run, Turn, User
 from optio.domain.runs import WORKING, Attention, Kind, Move, State, ask_a_person
 from optio.domain.staff import AgentStatus
-from optio.domain.turns import held
+from optio.domain.turns import STOPPED, held
 from optio.services.accounts import agents
 from optio.services.apps import links
 from optio.services.runs import comments
 
+LAST_WORDS = timedelta(seconds=30)
+"""How long an agent has to end its turn once it has marked its task done."""
+
+_LINGERING = (
+    select(Turn.id, (Run.completed_at + LAST_WORDS - func.now()).label("time_left"))
+    .join(Run)
+    .where(turns.IS_LIVE, Turn.stopped.is_(None), Turn.kind == Kind.APP_TASK, Run.state == State.COMPLETED)
+)
 _IS_UNAVAILABLE = Agent.status.is_distinct_from(AgentStatus.ACTIVE)
 _WITH_AGENT = select(Run.id).outerjoin(Agent, Agent.lane == Run.lane).where(Run.kind == Kind.APP_TASK)
 _WAITING_IN_VAIN = _WITH_AGENT.where(
@@ -46,6 +56,17 @@ async def block_stranded(db: Database) -> None:
                 await runs.transition(tx, run, move)
             if turn := await turns.live_of(tx, run.id):
                 await turns.stop(tx, turn.id, held(Attention.AGENT_UNAVAILABLE, move.message or ""))
+
+
+async def stop_lingering(tx: Transaction) -> float | None:
+    """A task that is done cannot be cancelled, so this ends its agent. Returns the seconds until the next."""
+    waits = []
+    for turn in (await tx.execute(_LINGERING)).all():
+        if turn.time_left > timedelta():
+            waits.append(turn.time_left.total_seconds())
+        else:
+            await turns.stop(tx, turn.id, STOPPED)
+    return min(waits, default=None)
 
 
 async def with_replies(tx: Transaction, run: Run, feedback: str) -> str:

@@ -23,7 +23,7 @@ from optio.sandboxes.base import RunnerUnreachable, TurnStopped
 from optio.services.accounts import secrets
 from optio.services.apps import turns as app_turns
 from optio.services.automation import definitions
-from optio.services.execution import saved_work
+from optio.services.execution import saved_work, working_diff
 from optio.services.execution.desk import Desks
 from optio.services.execution.pool import Pool
 from optio.services.execution.turns import load_live
@@ -43,13 +43,18 @@ class Closing:
         self._stop_patience_s = settings.stop_grace_ms / 1000 + 30
         self._stopping: dict[UUID, asyncio.Task[None]] = {}
 
-    async def stop_revoked(self) -> None:
-        """End the processes of every turn that was told to stop. This needs no Temporal."""
+    async def stop_revoked(self) -> float | None:
+        """End the processes of every turn that was told to stop. This needs no Temporal.
+
+        Returns the seconds until it is next needed, if that is known.
+        """
         async with self._db.autocommit() as tx:
+            next_in_s = await app_turns.stop_lingering(tx)
             told = await tx.all(select(Turn).where(turns.IS_LIVE, Turn.stopped.is_not(None)))
         for turn in told:
             if turn.id not in self._stopping:
                 self._stopping[turn.id] = asyncio.create_task(self._stop(turn))
+        return next_in_s
 
     async def _stop(self, turn: Turn) -> None:
         try:
@@ -82,6 +87,8 @@ class Closing:
                 await tx.execute(sandbox.values(used_at=func.now(), retired=Sandbox.retired | is_app_task))
                 if is_app_task:
                     tx.hint(feed.SANDBOXES)
+                if run.repo_url:
+                    await working_diff.forget(tx, turn)
                 tx.hint(feed.QUEUE, feed.about("stop", turn.id))
                 if name := _outcome(ended).rejected_secret:
                     await secrets.mark_rejected(tx, secrets.Reach.of(run), name, turn.created_at)

@@ -24,7 +24,7 @@ from optio.domain.turns import STOPPED, SUCCEEDED, Ending, Outcome, curable, inc
 from optio.domain.workflows import CURRENT_RUN
 from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
 from optio.services.accounts.secrets import Reach, Secrets, missing
-from optio.services.execution import saved_work
+from optio.services.execution import saved_work, working_diff
 from optio.services.execution.courier import Courier
 from optio.services.execution.desk import Desk, Desks, Setting
 from optio.services.execution.follower import AGENT_STEP, Follower, Overtaken
@@ -128,7 +128,8 @@ class Turns:
         courier = (
             Courier(self._db, desk, agent.as_input).attending() if agent.takes_messages else nullcontext()
         )
-        async with courier as heed:
+        diffs = working_diff.on_offer(self._db, desk) if run.repo_url else nullcontext()
+        async with courier as heed, diffs:
             ending = await follower.follow(AGENT_STEP, agent.read, heed)
         if credential and not credential.routed:
             await ledger.charge_reported(self._db, turn, run, follower.report)

@@ -1,4 +1,4 @@
-"""What a task has pushed."""
+"""What a task has changed: in its worktree while its agent works, and otherwise what it has pushed."""
 
 from pydantic import Field
 from sqlalchemy import select
@@ -10,13 +10,15 @@ from optio.domain.runs import FORCE_REDO
 from optio.domain.values import Record
 from optio.forges.comparison import Comparison
 from optio.services.core import Core
-
-MAX_PATCH_BYTES = 500_000
+from optio.services.execution import working_diff
+from optio.services.execution.working_diff import MAX_PATCH_BYTES
 
 
 class Diff(Record):
     head_sha: str | None = None
-    """Null while nothing is pushed."""
+    """Null while nothing is pushed, and for a live diff."""
+    is_live: bool = False
+    """It is of a working agent's files, committed or not, and secrets in it are redacted."""
     patch: str = ""
     """In git's unified format."""
     is_cut: bool = False
@@ -25,6 +27,8 @@ class Diff(Record):
 
 
 async def diff(core: Core, run: Run) -> Diff:
+    if run.repo_url and (live := await working_diff.ask(core.db, run.id)):
+        return Diff(is_live=True, patch=live.patch, is_cut=live.is_cut, files=files_of(live.patch))
     head = run.pr_memory.head_sha if run.pr_memory else None
     if not run.pr_url or not run.completed_at:
         head = await _pushed_since(core, run) or head

@@ -40,5 +40,11 @@ export async function listen(path, hear, failures = 0) {
     hear(JSON.parse(data), replace);
   };
   // When the session has ended or the task is gone, the server's page says so.
-  socket.onclose = ({ code }) => (code === 4401 || code === 4404 ? location.reload() : tryAgain());
+  socket.onclose = async ({ code }) => (code === 4404 || (code === 4401 && (await isSignedOut())) ? location.reload() : tryAgain());
+}
+
+/** Signing in again ends a session too, and its new cookie comes a moment later. */
+async function isSignedOut() {
+  await new Promise((resolve) => setTimeout(resolve, 1000));
+  return fetch(location.href).then((response) => response.redirected, () => false);
 }

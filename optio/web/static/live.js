@@ -80,14 +80,19 @@ async function load(part) {
   const address = part.dataset.load;
   loaded.set(part, address);
   const content = await read(address).then(
-    (page) => [...page.body.childNodes],
+    (page) => {
+      const wasOpen = new Map($$("[data-fold]", part).map((fold) => [fold.dataset.fold, fold.open]));
+      for (const fold of $$("[data-fold]", page)) fold.open = wasOpen.get(fold.dataset.fold) ?? fold.open;
+      return [...page.body.childNodes];
+    },
     (error) => {
       const retry = Object.assign(make("button", "Try again"), { onclick: () => load(part) });
       return [make("div.notice.failed", make("span", error.message), retry)];
     },
   );
   if (address !== part.dataset.load) return;
-  part.replaceChildren(...content);
+  const isSame = content.length === part.childNodes.length && content.every((node, place) => node.isEqualNode(part.childNodes[place]));
+  if (!isSame) part.replaceChildren(...content); // or a selection in it would be lost for nothing
   part.removeAttribute("aria-busy");
   loadParts();
 }

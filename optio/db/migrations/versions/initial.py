@@ -207,6 +207,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("prefix", sa.Text(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("made_from", sa.LargeBinary(), nullable=True),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("last_used_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column(
@@ -926,6 +927,14 @@ def upgrade() -> None:
         sa.Column("request_bytes", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["turn_id"], ["turns.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "working_diffs",
+        sa.Column("turn_id", sa.Uuid(), nullable=False),
+        sa.Column("patch", sa.Text(), nullable=False),
+        sa.Column("is_cut", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["turn_id"], ["turns.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("turn_id"),
     )
     op.execute("""
     CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql AS $$
