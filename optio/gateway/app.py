@@ -13,7 +13,7 @@ from optio.gateway.git import GitRoutes
 from optio.gateway.lfs import LfsRoutes
 from optio.gateway.mcp import McpRoutes
 from optio.gateway.models import ModelRoutes
-from optio.gateway.providers import error_body
+from optio.gateway.providers import error_body, token_in
 from optio.gateway.upstream import MAX_REQUEST_BYTES, Upstream
 from optio.services.engine import Engine
 from optio.services.execution.passes import Pass, Passes
@@ -52,7 +52,7 @@ def create_gateway(engine: Engine) -> web.Application:
 def _guarded(passes: Passes, route: Route) -> Handler:
     async def handle(request: web.Request) -> web.StreamResponse:
         try:
-            holder = await passes.admit(_token(request))
+            holder = await passes.admit(token_in(request.headers))
             CURRENT_RUN.set(holder.run.id)
             guard = asyncio.create_task(_drop_when_revoked(passes, holder, request))
             try:
@@ -66,11 +66,6 @@ def _guarded(passes: Passes, route: Route) -> Handler:
             return _refusal(request, status, str(error))
 
     return handle
-
-
-def _token(request: web.Request) -> str:
-    sent = (request.headers.get(name) for name in ("x-api-key", "x-goog-api-key", "authorization"))
-    return next(filter(None, sent), "").removeprefix("Bearer ")
 
 
 def _refusal(request: web.Request, status: int, message: str) -> web.Response:

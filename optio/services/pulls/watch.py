@@ -8,7 +8,7 @@ from optio.db.database import Database
 from optio.db.tables import Run
 from optio.domain import pull_loop
 from optio.domain.addresses import GitPlatform
-from optio.domain.errors import Curable, Incurable
+from optio.domain.errors import Curable, Incurable, Invalid
 from optio.domain.pull_loop import Action, Family, Fix, Memory, Merge, Policy, Rest, StartReview, Wait
 from optio.domain.pulls import PullState, Snapshot
 from optio.domain.repos import RepoSettings, merges_automatically
@@ -48,7 +48,7 @@ class Watch:
             return await self._look(run)
         except Curable as error:
             return error.retry_after or self._busy_gap.total_seconds()
-        except Incurable as error:
+        except (Incurable, Invalid) as error:
             await self._record(run, ask_a_person(Attention.PULL_UNREADABLE, str(error)), {})
             return self._busy_gap.total_seconds() * 2
 
