@@ -99,6 +99,7 @@ def run(folder, options):
     print(f"{ends.total()} runs {dict(ends)}")
     print(f"{len(witness.executions)} agents, {witness.served.total()} model calls")
     print(f"{len(faults.inflicted)} faults {dict(Counter(faults.inflicted))}")
+    print(f"{len(faults.killed_sandboxes)} sandboxes were killed with an agent at work")
     return found
 
 

@@ -88,8 +88,18 @@ def edit():
         Path("shared").write_text("".join(f"{line}\n" for line in sorted({*lines, LABEL})))
 
 
+def leave_a_daemon():
+    """It shares the witness's socket, so to the witness the agent ends only when both are gone."""
+    if not os.fork():
+        os.setsid()
+        os.closerange(0, 3)
+        time.sleep(3600)
+        os._exit(0)
+
+
 MARKERS = ("<" * 7, "=" * 7, ">" * 7)
 tell(name=NAME, task=os.environ["OPTIO_TASK_ID"], label=LABEL, turn=describe_turn())
+leave_a_daemon()
 for number in range(count := 20 + int(NAME, 16) % 60):
     print(NAME, number, flush=True)
     time.sleep(0.02)

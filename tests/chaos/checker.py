@@ -9,7 +9,7 @@ import psycopg
 from psycopg.rows import namedtuple_row
 from temporalio.client import Client
 
-from tests.chaos.load import PER_LANE
+from tests.chaos.load import PER_LANE, PER_SANDBOX
 from tests.chaos.stack import LIMIT
 from tests.chaos.witness import USAGE
 
@@ -37,18 +37,13 @@ class Checker:
     """Each `check_` method yields its violations."""
 
     def __init__(self, stack, data, load, witness, killed_sandboxes):
-        self._stack, self._data, self._load, self._witness, self._killed = (
-            stack,
-            data,
-            load,
-            witness,
-            killed_sandboxes,
-        )
+        self._stack, self._data, self._load = stack, data, load
+        self._witness, self._killed = witness, killed_sandboxes
         self._runs = {run.id: run for run in self._rows(RUNS)}
         self._executions = defaultdict(list)
         for execution in witness.executions:
             self._executions[execution.task].append(execution)
-        self._cancelled = {task.id for task in load.accepted if task.cancelled}
+        self._cancelled = {task.id for task in load.accepted if task.cancel_sent}
 
     def _rows(self, query):
         return rows(self._stack.database_url, query)
@@ -75,15 +70,23 @@ class Checker:
                 "cancelled": run.id in self._cancelled or run.task_type == "review",
                 "needs_attention": run.attention_reason == "sandbox_lost"
                 and run.prompt.startswith(("label=once-", "label=app-"))
-                and self._killed,
+                and self._killed
+                and all(self._was_killed(each) for each in own if each.sandbox),
                 "failed": losses[run.id] + 1 >= LOST_TOO_OFTEN,
             }
             if not is_right.get(run.state):
                 yield f"{run.id} ({run.prompt[:30]}) is {run.state}: {run.error_message}"
 
+    def check_cancels(self):
+        for task in self._load.accepted:
+            if task.cancelled and (state := self._runs[task.id].state) != "cancelled":
+                yield f"{task.label} is {state}, though its cancel was accepted"
+
     def check_runs(self):
         asked = Counter(run.prompt for run in self._runs.values() if run.task_type != "review")
         yield from (f"{count} runs for {prompt}" for prompt, count in asked.items() if count > 1)
+        if not any(prompt.startswith("label=tick-") for prompt in asked):
+            yield "the schedule never fired"
 
     def check_starts(self):
         for task, own in self._executions.items():
@@ -156,14 +159,15 @@ class Checker:
 
     def check_limits(self):
         changes = sorted(
-            (moment, change, each.task)
-            for each in self._witness.executions
+            (moment, change, number)
+            for number, each in enumerate(self._witness.executions)
             for moment, change in ((each.began, 1), (each.ended or float("inf"), -1))
         )
         at_once = Counter()
-        for moment, change, task in changes:
-            run = self._runs[task]
-            for scope, limit in ((run.kind, LIMIT), (run.lane, PER_LANE)):
+        for moment, change, number in changes:
+            each = self._witness.executions[number]
+            run, sandbox = self._runs[each.task], each.sandbox or each.name
+            for scope, limit in ((run.kind, LIMIT), (run.lane, PER_LANE), (sandbox, PER_SANDBOX)):
                 at_once[scope] += change
                 if change > 0 and at_once[scope] > limit:
                     yield f"{at_once[scope]} agents in {scope} at {moment}"

@@ -1,6 +1,7 @@
 """The users and the CI: what they ask for, and what they were told."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ from tests.support.server import ANTHROPIC_KEY
 from tests.support.waiting import until
 
 PER_LANE = 5
+PER_SANDBOX = 3
 TICK_S = 10
 WEIGHTS = {"plain": 12, "red": 8, "shared": 4, "reviewed": 4, "once": 15, "again": 20, "hook": 15, "app": 15}
 
@@ -19,15 +21,17 @@ class Accepted:
     label: str
     id: str
     cancel_at: float | None = None
+    cancel_sent: bool = False
+    """A cancel whose answer was lost may have been in time, though its repeat was refused."""
     cancelled: bool = False
-    """Whether a cancel was sent that may have been in time."""
 
 
 class Load:
     def __init__(self, stack, host, command, chance):
         self._clients, self._host, self._chance = [api.client for api in stack.apis], host, chance
         self.accepted, self.green, self._checks_due = [], set(), {}
-        optio, agent = self._clients[0], {"command": command, "maxAgentsPerPod": 3, "maxPodInstances": 2}
+        optio = self._clients[0]
+        agent = {"command": command, "maxAgentsPerPod": PER_SANDBOX, "maxPodInstances": 2}
         optio.set_secret("ANTHROPIC_API_KEY", ANTHROPIC_KEY)
         loop = agent | {
             "autoMerge": True,
@@ -118,10 +122,15 @@ class Load:
     def cancel_those_due(self):
         for task in self.accepted:
             if task.cancel_at and task.cancel_at < time.time():
-                self.ask("POST", f"/api/tasks/{task.id}/cancel")
-                task.cancel_at, task.cancelled = None, True
+                task.cancelled = self.ask("POST", f"/api/tasks/{task.id}/cancel").is_success
+                task.cancel_at, task.cancel_sent = None, True
 
     def stop_schedule(self):
+        """Once it has had a quiet chance to fire, however short the run."""
+        with suppress(AssertionError):
+            until(
+                lambda: self.ask("GET", f"/api/tasks/{self.jobs['tick']}/runs").json()["runs"], "a tick", 60
+            )
         self.ask("DELETE", f"/api/tasks/{self.jobs['tick']}/triggers/{self._schedule}")
 
     def run_ci(self):
