@@ -63,6 +63,14 @@ def test_an_internal_address_needs_allowing_and_the_url_is_never_shown(optio, re
     optio.delete(f"/api/notifications/{added['id']}")
 
 
+def test_a_name_that_cannot_be_looked_up_is_reported(optio):
+    optio.post("/api/notifications", {"name": "Typo", "url": "http://a..localhost/"})
+    optio.run(optio.define("exit 127"))
+    assert "not a host's name" in until(
+        lambda: optio.get("/api/notifications")["webhooks"][0]["lastError"], timeout=10
+    )
+
+
 @pytest.mark.parametrize(
     ("address", "by_default", "if_allowed"),
     [

@@ -93,6 +93,8 @@ def test_a_backup_of_a_running_install_is_restored_whole_and_carries_on(server, 
     assert "already running" in command(server, "restore", file, code=1)
     (tmp_path / "cut").write_bytes(file.read_bytes()[:5000])
     assert "not a whole backup" in command(server, "restore", tmp_path / "cut", "--data", data, code=1)
+    (tmp_path / "encryption-key").write_text("of an install whose database is elsewhere")
+    assert "holds an Optio" in command(server, "restore", file, "--data", tmp_path, code=1)
     command(server, "restore", file, "--data", data)
     assert "holds an Optio" in command(server, "restore", file, "--data", data, code=1)
 

@@ -20,6 +20,7 @@ from optio.settings import Settings
 
 _DUMP = "database.dump"
 _KEYS = ("encryption-key", "admin-token")
+_RESTORED = (*_KEYS, "postgres")
 
 
 async def back_up(settings: Settings, file: Path) -> None:
@@ -42,7 +43,8 @@ async def restore(settings: Settings, file: Path) -> None:
     _require_embedded(settings)
     data, programs = settings.data_dir, Programs(settings)
     with data_folder.claimed(data), _scratch(data) as scratch:
-        if (data / "postgres").exists():
+        # An install with a PostgreSQL of its own has only its key here, and nothing could replace that.
+        if any((data / name).exists() for name in _RESTORED):
             raise CannotStart(f"{data} holds an Optio already. Restore into a new folder, with --data.")
         await asyncio.to_thread(_unpack, file, folder := Path(scratch))
         async with postgres.run_postgres(programs, folder / "postgres") as url:
@@ -50,7 +52,7 @@ async def restore(settings: Settings, file: Path) -> None:
                 programs, url, "pg_restore", "--single-transaction", str(folder / _DUMP)
             )
         (folder / "postgres/port").unlink()
-        for name in (*_KEYS, "postgres"):
+        for name in _RESTORED:
             if (folder / name).exists():
                 shutil.move(folder / name, data / name)
 

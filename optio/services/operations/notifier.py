@@ -79,6 +79,8 @@ async def _post(core: Core, subscription: Subscription, notice: Notice) -> str |
             return None if 200 <= answer.status < 300 else f"{subscription.host} answered {answer.status}."
     except aiohttp.ClientConnectorError as error:
         return f"Cannot reach {subscription.host}: {error.os_error.strerror or error.os_error}"
+    except UnicodeError:  # the resolver's word for a name with an empty or overlong part
+        return f"{subscription.host} is not a host's name."
     except (aiohttp.ClientError, TimeoutError):
         return f"{subscription.host} gave no answer."
 
