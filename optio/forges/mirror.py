@@ -21,6 +21,7 @@ from optio.programs import locked
 
 MAX_PUSH_BYTES = 1 << 30
 
+_STAMP_LIFE_S = 24 * 3600
 _ALL_REFS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 _INHERITED = re.compile(
     r"PATH|SSL_CERT_(FILE|DIR)|GIT_SSL_CA(INFO|PATH)|(https?|no|all)_proxy", re.IGNORECASE
@@ -73,6 +74,9 @@ class Mirror:
             )
             stamp.touch()
             os.utime(stamp, (began, began))
+            for other in self.folder.glob("fetched-*"):  # an App's token is a new one every hour
+                if began - other.stat().st_mtime > _STAMP_LIFE_S:
+                    other.unlink()
 
     async def heads(self, *branches: str) -> dict[str, str]:
         """The commit of each of these branches that exists."""

@@ -79,7 +79,10 @@ class BareSandboxes:
             raise Curable(f"Could not delete {folder}: {deleting.stderr[-500:].decode(errors='replace')}")
 
     async def existing(self) -> set[UUID]:
-        return {UUID(folder.name) for folder in self._folders.glob("????????-????-????-????-????????????")}
+        found = {UUID(folder.name) for folder in self._folders.glob("????????-????-????-????-????????????")}
+        for sandbox in self._connections.keys() - found:  # another worker destroyed it
+            await self._disconnect(sandbox)
+        return found
 
     async def close(self) -> None:
         for sandbox in list(self._connections):

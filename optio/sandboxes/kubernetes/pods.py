@@ -94,8 +94,12 @@ class PodSandboxes:
             raise Curable(f"The pod {name} was deleted but has not gone. Check its node.") from None
 
     async def existing(self) -> set[UUID]:
+        ended = {sandbox for sandbox, link in self._links.items() if link.last_state.done()}
         ours = await self._cluster.pods(labelSelector=f"{INSTALL_LABEL}={self._install}")
-        return {pod.sandbox for pod in ours}
+        found = {pod.sandbox for pod in ours}
+        for sandbox in ended - found:  # another worker destroyed it
+            await self._disconnect(sandbox)
+        return found
 
     async def close(self) -> None:
         await asyncio.gather(*map(self._disconnect, list(self._links)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import shutil
-from collections import defaultdict
+from collections import defaultdict, deque
 from pathlib import Path
 
 from . import files
@@ -17,6 +17,8 @@ Answer = tuple[Header, bytes]
 _DONE: Answer = {}, b""
 _NOT_FOUND: Answer = {"found": False}, b""
 _DELETION_TIMEOUT_S = 600
+_REMEMBERED = 10_000
+"""Removed turns, which a worker that wakes late must not start. A busy sandbox may live for years."""
 
 
 class Turn:
@@ -30,6 +32,7 @@ class Turns:
     def __init__(self, host: Host, root: Path, env: dict[str, str]) -> None:
         self._host, self._root, self._env = host, root, env
         self._turns: defaultdict[str, Turn] = defaultdict(Turn)
+        self._removed: deque[str] = deque()
 
     async def ping(self, _: bytes) -> Answer:
         return _DONE
@@ -74,7 +77,10 @@ class Turns:
 
     async def remove(self, _: bytes, turn: str, folders: list[str]) -> Answer:
         state, paths = self._turns[turn], [files.below(self._root, folder) for folder in folders]
-        first = not state.removal
+        if first := not state.removal:
+            self._removed.append(turn)
+            if len(self._removed) > _REMEMBERED:
+                del self._turns[self._removed.popleft()]
         state.removal = state.removal or asyncio.create_task(self._remove(state, paths))
         ending = await asyncio.shield(state.removal)
         if first and ending and ending["code"]:
