@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from optio.api.requests import Viewer, router
 from optio.api.templates import Preview, PreviewRequest
-from optio.domain.cron_words import in_words
+from optio.domain.cron import in_words
 from optio.domain.params import ParamsSchema, checked_params
 from optio.domain.templates import Template, render
 from optio.domain.triggers import ScheduleConfig, schedule_params

@@ -38,9 +38,8 @@ def role_of(claims: Mapping[str, Any], rules: Rules, groups_claim: str) -> Role 
 
 
 def _domain(claims: Mapping[str, Any]) -> str:
-    if (
-        claims.get("iss") == _GOOGLE
-    ):  # a private Google account can keep a verified address of a former employer
+    # A private Google account can keep a verified address of a former employer.
+    if claims.get("iss") == _GOOGLE:
         return str(claims.get("hd", "")).lower()
     is_verified = claims.get("email_verified") in (True, "true")
     return str(claims.get("email", "")).rpartition("@")[2].lower() if is_verified else ""

@@ -127,6 +127,10 @@ def cron_expression(text: str) -> str:
     return " ".join(text.split())
 
 
+def in_words(expression: str) -> str:
+    return CronSim(_for_cronsim(expression), _EPOCH).explain()
+
+
 def zone_name(text: str) -> str:
     if name := _zones().get(text.strip().lower().replace(" ", "_")):
         return name

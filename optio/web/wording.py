@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from optio.db.tables import Definition, Run
-from optio.domain.cron_words import in_words
+from optio.domain.cron import in_words
 from optio.domain.definitions import DefinitionType
 from optio.domain.runs import Kind
 from optio.domain.values import instant
