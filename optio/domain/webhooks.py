@@ -15,9 +15,9 @@ from optio.domain.encoding import NotJson, from_json
 from optio.domain.errors import Invalid, Unauthenticated
 from optio.domain.templates import ABSENT, as_text, look_up, render
 from optio.domain.text import cut
+from optio.domain.values import MAX_DEPTH
 
 MAX_BODY_BYTES = 1 << 20
-MAX_DEPTH = 32
 # Python would decode these too: some in quadratic time, and the others to halves of characters.
 _NOT_CHARSETS = {"idna", "punycode", "utf-7", "unicode-escape", "raw-unicode-escape"}
 SIGNATURE_HEADERS = ("X-Optio-Signature", "X-Hub-Signature-256")

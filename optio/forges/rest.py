@@ -22,6 +22,7 @@ from optio.domain.pulls import (
     Verdict,
 )
 from optio.domain.reviews import InlineComment, Opinion
+from optio.domain.text import cut
 from optio.forges import reviews
 from optio.forges.base import Behind, MergeRefused, NewPull, NotYet, RepoFacts
 from optio.forges.client import Client, Refusal
@@ -65,7 +66,7 @@ class RestForge(ABC):
         if existing := _best(await self._open_pulls_from(new.branch), new.base_branch):
             return existing
         title = (self.draft_prefix if new.draft else "") + (" ".join(new.title.split()) or new.branch)
-        fitted = replace(new, title=_cut(title, MAX_TITLE_CHARS), body=_cut(new.body, MAX_BODY_CHARS))
+        fitted = replace(new, title=cut(title, MAX_TITLE_CHARS), body=cut(new.body, MAX_BODY_CHARS))
         try:
             return _pull(await self._create(fitted))
         except Refusal as refusal:
@@ -125,7 +126,7 @@ class RestForge(ABC):
             if any(marker in (review["body"] or "") for review in await self._client.get_all(path)):
                 return
             others = (f"`{each.place}`: {each.body}" for each in opinion.comments if each not in inline)
-            body = _cut("\n\n".join([marker, opinion.text, *others]), MAX_BODY_CHARS)
+            body = cut("\n\n".join([marker, opinion.text, *others]), MAX_BODY_CHARS)
             comments = [{"path": each.path, self.line_field: each.line, "body": each.body} for each in inline]
             review = {"commit_id": head_sha, "event": "COMMENT", "body": body, "comments": comments}
             await self._client.write("POST", path, review)
@@ -217,7 +218,3 @@ def _pull(answer: Json) -> Pull:
         draft=answer.get("draft", False),
         author=reviews.author(answer) or "",
     )
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
