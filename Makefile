@@ -48,7 +48,7 @@ format: install
 	$(BIN)/ruff format
 
 migration: install
-	$(BIN)/python -m tests.support.write_migration
+	$(BIN)/python -m tests.support.write_migration $(NAME)
 
 settings: install
 	$(BIN)/python -m tests.support.write_settings
