@@ -212,3 +212,29 @@ async def test_the_net_wakes_only_a_watch_that_has_missed_something(company, ser
         assert await behind.wait(15)
         assert not await current.wait(0)
     await db.close()
+
+
+def test_an_agent_reads_any_row_but_only_at_its_own_level(company):
+    command = script(f"""
+        print("level", json.loads(tool("data_my_access"))["level"])
+        tool("data_list_tables")
+        tool("data_describe_table", table="tickets")
+        tool("data_get", table="tickets", id="{company.other_row}")
+        tool("data_query", table="tickets", orderBy=[dict(field="subject")], limit=1, fields=["subject"])
+    """)
+    agent = company.agent(command)
+    company.publish({"chat": CHAT})
+
+    def answers(level):
+        company.change(agent, level=level)
+        task = company.once(company.start(template="chat"), "needs_review")
+        _, told, *said = company.owner.logs(task["id"])
+        assert told == f"level {level}"
+        return said
+
+    listed, described, got, queried = answers("read")
+    assert '"name":"tickets"' in listed
+    assert '"name":"subject"' in described
+    assert company.other_row in got
+    assert [row["subject"] for row in json.loads(queried)["rows"]] == ["Other"]
+    assert [said.endswith("requires read access (you have none)") for said in answers("none")] == [True] * 4

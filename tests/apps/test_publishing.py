@@ -159,3 +159,21 @@ def test_a_template_keeps_its_agent_by_id_until_a_person_confirms_another(compan
     refused(owner, PUBLISH, {"version": 1}, UNCONFIRMED)
     owner.post(f"/api{PUBLISH}", {"version": 1} | CONFIRMED)
     assert in_use() == (second.id, "ready")
+
+
+def test_each_step_in_an_apps_life_is_audited_and_managers_see_its_templates(company):
+    owner, none_yet = company.owner, "No apps hand work to agents yet."
+    company.agent()
+    app = {"app": "desk", "appId": company.save()["app"]["id"]}
+    assert none_yet in owner.http.get("/settings/data-access").text
+    company.publish()
+    page = owner.http.get("/settings/data-access").text
+    assert "Apps that hand work to agents" in page
+    assert none_yet not in page
+    owner.post("/api/apps/desk/archive")
+    for operation, details in [
+        ("app_create", app | {"version": 1}),
+        ("app_update", app | {"version": 2}),
+        ("app_archive", app),
+    ]:
+        assert [row["details"] for row in company.audit(operation)] == [details]
