@@ -33,8 +33,10 @@ app.kubernetes.io/component: {{ last . }}
   "OPTIO_AGENT_TOLERATIONS" $sandboxes.tolerations
 }}
 {{- range $name, $value := mergeOverwrite $own .Values.settings }}
+{{- if $value }}{{/* an empty one would hide the Secret's */}}
 - name: {{ $name }}
   value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+{{- end }}
 {{- end }}
 {{- end }}
 
