@@ -8,7 +8,7 @@ from fastapi import Depends, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from optio.api import actions, logs, tasks, triggers
+from optio.api import actions, listings, logs, tasks, triggers
 from optio.api import definitions as unified
 from optio.api.requests import Member, Services, Start, Viewer, router
 from optio.api.views import OneRun, definition_view, task_view
@@ -79,6 +79,7 @@ def _rename_definitions(path: str, of_type: DefinitionType, one: str, many: str)
             status_code=status,
             dependencies=[only(of_type)],
             name=f"{endpoint.__name__}_{one}",
+            openapi_extra=listings.PAGING_DESCRIBED if endpoint is unified.list_runs else None,
         )
 
 

@@ -36,10 +36,10 @@ from optio.api.errors import Problem, answer_errors
 from optio.services.core import Core
 
 _MODULES = (
-    health,
-    actions,
     tasks,
     definitions,
+    actions,
+    health,
     triggers,
     hooks,
     templates,

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import Body, Query, Response
+from fastapi import Body, Response
 
 from optio.api import listings
 from optio.api.requests import Member, Services, Start, Viewer, router
@@ -20,6 +20,8 @@ from optio.services.automation.spawning import Firing, spawn
 from optio.services.runs import search
 
 routes = router("/api/tasks", "Definitions")
+
+_written = listings.Written()
 
 Patch = Annotated[dict[str, Any], Body(description="Any of the fields that the definition was made with.")]
 
@@ -84,15 +86,13 @@ async def run_now(start: Start, task_id: UUID, request: RunRequest | None = None
     return await start(work)
 
 
-@routes.get("/{task_id}/runs", responses={200: {"model": Runs}})
-async def list_runs(
-    core: Services, caller: Viewer, task_id: UUID, paging: Annotated[search.Paging, Query()]
-) -> Response:
+@routes.get("/{task_id}/runs", responses={200: {"model": Runs}}, openapi_extra=listings.PAGING_DESCRIBED)
+async def list_runs(core: Services, caller: Viewer, task_id: UUID, paging: listings.Paging) -> Response:
     """Newest first."""
     async with core.db.autocommit() as tx:
         if not (listed := await search.versions_of_runs(tx, caller, task_id, paging)):
             await definitions.get(tx, caller, task_id)
-        return Response(b'{"runs":%b}' % await listings.as_json(tx, listed), media_type="application/json")
+        return Response(b'{"runs":%b}' % await _written.array(tx, listed), media_type="application/json")
 
 
 @routes.get("/{task_id}/runs/{run_id}")

@@ -1,27 +1,53 @@
-"""Lists of runs as JSON. A row is written out once for each version of it, since most never change again."""
+"""Lists of runs, which dashboards ask for again and again."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
-from cachetools import LRUCache
+from fastapi import Depends, Request
 from sqlalchemy import select
 
 from optio.api.views import task_view
 from optio.db.database import Transaction
 from optio.db.runs import VERSION
 from optio.db.tables import Run
+from optio.services.runs import search
 
 _CACHE_BYTES = 16 << 20
-_written = LRUCache[str, bytes](_CACHE_BYTES, getsizeof=len)
 
 
-async def as_json(tx: Transaction, listed: list[str]) -> bytes:
-    found = {version: _written.get(version) for version in listed}
-    if unknown := {UUID(version.partition("/")[0]): version for version, text in found.items() if not text}:
-        rows: Iterable[Any] = await tx.execute(select(Run, VERSION).where(Run.id.in_(unknown)))
-        for run in rows:
-            found[unknown[run.id]] = text = task_view(run).model_dump_json().encode()
-            if len(text) < _CACHE_BYTES:
-                _written[run.version] = text
-    return b"[%b]" % b",".join(filter(None, found.values()))
+async def _paging(request: Request) -> search.Paging:
+    return search.Paging.model_validate(dict(request.query_params))
+
+
+Paging = Annotated[search.Paging, Depends(_paging)]
+"""In place of `Query()`, whose look at each field's type takes half of such a request's time."""
+
+_FIELDS = search.Paging.model_json_schema(ref_template="#/components/schemas/{model}")["properties"]
+PAGING_DESCRIBED = {
+    "parameters": [{"name": name, "in": "query", "schema": rule} for name, rule in _FIELDS.items()]
+}
+
+
+class Written:
+    """Runs as JSON. Each version of a row is written out once, since most never change again."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, bytes] = {}
+        self._bytes = 0
+
+    async def array(self, tx: Transaction, versions: list[str]) -> bytes:
+        found = {version: self._texts.get(version) for version in versions}
+        if unknown := {
+            UUID(version.partition("/")[0]): version for version, text in found.items() if not text
+        }:
+            rows: Iterable[Any] = await tx.execute(select(Run, VERSION).where(Run.id.in_(unknown)))
+            for run in rows:
+                found[unknown[run.id]] = self._keep(run.version, task_view(run).model_dump_json().encode())
+        return b"[%b]" % b",".join(filter(None, found.values()))
+
+    def _keep(self, version: str, text: bytes) -> bytes:
+        if self._bytes > _CACHE_BYTES:
+            self._texts, self._bytes = {}, 0
+        self._texts[version], self._bytes = text, self._bytes + len(text)
+        return text
