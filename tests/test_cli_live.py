@@ -7,7 +7,9 @@ import httpx
 
 from optio.server.data_folder import announce
 from optio.settings import Settings
+from tests.apps.support import Company
 from tests.support.server import ANTHROPIC_KEY, TOKEN
+from tests.support.waiting import until
 
 
 def test_the_printed_link_signs_in_and_a_task_links_to_temporals_ui(server, tmp_path, capsys):
@@ -151,3 +153,15 @@ def test_triggers_are_added_paused_and_removed_with_their_definition(cli, optio)
     assert "Do it" in cli("defs", "show", job).stdout
     cli("defs", "rm", job, "--yes")
     optio.get(f"/api/tasks/{job}", status=404)
+
+
+def test_an_app_task_is_answered_and_marked_done(cli, optio):
+    company = Company(optio)
+    company.agent("echo Drafted")
+    company.publish()
+    task = company.once(company.start(), "needs_review")
+    cli("resume", task["id"][:8], "Shorter, please")
+    until(lambda: len(optio.logs(task["id"])) == 2)
+    company.once(task, "needs_review")
+    cli("done", task["id"][:8])
+    assert company.read(task)["status"] == "done"

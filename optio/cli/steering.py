@@ -70,6 +70,14 @@ def comment(client: Client, task: TaskId, text: Text) -> None:
 
 @app.command()
 @connected
+def done(client: Client, task: TaskId) -> None:
+    """Accept an app task that is in review."""
+    client.post(f"/api/app-tasks/{full_id(client, task)}/status", status="done")
+    note("Marked done.")
+
+
+@app.command()
+@connected
 def review(client: Client, task: TaskId) -> None:
     """Have the review agent judge a task's pull request. Prints the review's id."""
     say(client.post(f"/api/tasks/{full_id(client, task)}/review")["reviewTaskId"])

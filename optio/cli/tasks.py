@@ -127,12 +127,12 @@ def timeline(client: Client, task: TaskId, as_json: AsJson = False) -> None:
 @app.command()
 @connected
 def diff(client: Client, task: TaskId, as_json: AsJson = False) -> None:
-    """Print what a task has pushed, as a patch."""
+    """Print a task's changes so far, as a patch."""
     found = client.get(f"/api/tasks/{full_id(client, task)}/diff")
     if as_json:
         say_json(found)
     elif not found["patch"]:
-        note("Nothing has been pushed.")
+        note("It has no changes to show.")
     elif sys.stdout.isatty():
         say(found["patch"].removesuffix("\n"))
     else:
