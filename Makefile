@@ -22,7 +22,7 @@ test-agents: install
 	$(BIN)/pytest --numprocesses 2 -m agents $(ARGS)
 
 test-slow: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/slow $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 test-cluster: install
 	@test -n "$$OPTIO_TEST_KUBECONFIG" || { echo "Set OPTIO_TEST_KUBECONFIG to a test cluster's kubeconfig. See docs/kubernetes.md." >&2; exit 1; }

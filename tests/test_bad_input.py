@@ -58,6 +58,7 @@ UPGRADE = {
 }
 
 
+@pytest.mark.slow
 def test_huge_output_is_cut_and_clients_that_never_read_hold_little_of_it(optio, server):
     xs = "head -c {} /dev/zero | tr '\\0' x"
     script = f"{xs.format(50 * MB)}; echo; {xs.format(400 * 90_000)} | fold -w 90000; echo; echo end"

@@ -4,9 +4,12 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
 from optio.settings import Settings
 from tests.support.waiting import free_port
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_fixes_a_red_check_merges_drafts_a_reply_and_leaves_nothing_behind(tmp_path):

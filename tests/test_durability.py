@@ -14,6 +14,8 @@ from temporalio.client import Client
 from tests.support.server import OPTIO, Server, processes_with, remove_sandboxes, running
 from tests.support.waiting import free_port, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):

@@ -138,6 +138,7 @@ asyncio.run(main(Programs(Settings(cache_dir=sys.argv[1])), pathlib.Path(sys.arg
 """
 
 
+@pytest.mark.slow
 async def test_servers_end_with_a_killed_optio_and_the_next_start_has_their_data(folder):
     argv = [sys.executable, "-c", HOLD_SERVERS, Settings().cache_dir, folder]
     holder = await asyncio.create_subprocess_exec(*argv, stdout=subprocess.PIPE)

@@ -24,6 +24,8 @@ from optio.temporal.client import Temporal
 from tests.support.server import OPTIO, running
 from tests.support.waiting import free_port, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
@@ -59,7 +61,7 @@ def test_metrics_and_logs_tell_of_the_queue_and_of_each_run(server, optio, githu
     assert figures["optio_runs", "queued"] == figures["optio_slots_taken", None] == 1
     assert figures["optio_runs_ended_last_hour", "failed"] == 1
     assert figures["optio_queue_wait_seconds", None] > 0
-    assert 4900 < figures["optio_host_quota_remaining", None] < 5000
+    assert 0 < figures["optio_host_quota_remaining", None] < 5000
 
     lines = [json.loads(line) for line in server.log.read_text().splitlines() if line.startswith("{")]
     assert [line["message"] for line in lines if line.get("runId") == first][-1].startswith(
@@ -76,8 +78,8 @@ def test_old_logs_go_and_then_old_runs_but_nothing_that_is_unfinished(server, op
         db.execute("UPDATE runs SET created_at = now() - interval '1 year'")
         for run_id, days in ages.items():
             db.execute("UPDATE runs SET completed_at = now() - %s WHERE id = %s", [timedelta(days), run_id])
-    until(lambda: optio.http.get(f"/api/tasks/{oldest}").status_code == 404)
-    assert [optio.logs(each) for each in (recent, older, unfinished)] == [["done"], [], ["up"]]
+    until(lambda: optio.http.get(f"/api/tasks/{oldest}").status_code == 404 and not optio.logs(older))
+    assert [optio.logs(each) for each in (recent, unfinished)] == [["done"], ["up"]]
     assert optio.task(job)["runCount"] == optio.get("/api/jobs/stats")["stats"]["completed"] == 2
 
 

@@ -169,6 +169,7 @@ def test_a_conflict_is_resolved_against_the_base_that_a_person_chose(optio, gith
     assert repo.read("shared", task.branch) == "ours\ntheirs\n"
 
 
+@pytest.mark.slow
 def test_protection_is_named_and_met_and_the_merge_is_of_an_allowed_kind(optio, github, gitea):
     side_by_side(meet_protection, (optio, github), (optio, gitea))
 

@@ -58,6 +58,7 @@ def sign_in(server, gitea, login):
     return browser, browser.get(callback)
 
 
+@pytest.mark.slow
 def test_only_listed_domains_and_groups_get_in_and_the_provider_decides_the_role(gitea, tmp_path):
     url, team = f"http://127.0.0.1:{(port := free_port())}", f"team{uuid4().hex[:8]}"
     wish = {"name": team, "redirect_uris": [f"{url}/sign-in/oidc/callback"], "confidential_client": True}

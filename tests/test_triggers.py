@@ -124,6 +124,7 @@ def test_each_repo_of_a_blueprint_fares_on_its_own(optio, github):
     assert pull in later["repos"][1]["reason"]
 
 
+@pytest.mark.slow
 def test_after_an_outage_one_run_catches_up_and_temporal_is_put_right(tmp_path):
     """Six hours pass while Optio is stopped, because its records are moved back by that much."""
     hourly = f"{(datetime.now(UTC).minute + 30) % 60} * * * *"

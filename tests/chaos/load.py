@@ -93,8 +93,9 @@ class Load:
                 )
             except httpx.TransportError:
                 return None
-            assert reply.status_code != 500, f"{method} {path}: {reply.text}"
-            return reply.status_code != 503 and [reply]
+            outage = 500 if path.startswith("/api/apps/") else 503  # the apps' API has no other word for one
+            assert reply.status_code in (outage, *range(500)), f"{method} {path}: {reply.text}"
+            return reply.status_code != outage and [reply]
 
         return until(answer, path, 300)[0]
 

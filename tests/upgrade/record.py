@@ -16,13 +16,14 @@ from tests.apps.support import Company
 from tests.support.hosts import fake_github
 from tests.support.server import running
 from tests.support.waiting import until
-from tests.test_pull_loop import UNATTENDED, see_it_through
+from tests.test_pull_loop import see_it_through
 from tests.upgrade import ENCRYPTION_KEY, RELEASES
 
 
 def use(optio, github):
     """Returns the paths that show what was stored."""
-    see_it_through(optio, repo := optio.add_repo(github, **UNATTENDED))
+    see_it_through(optio, github, has_webhook=False)
+    repo = optio.add_repo(github)
     optio.wait_for(optio.submit(repo, "touch open"), "pr_opened")
     optio.wait_for_log(cancelled := optio.submit(repo, "echo up; sleep 60"), "up")
     optio.post(f"/api/tasks/{cancelled}/cancel")

@@ -26,6 +26,8 @@ from schemathesis import GenerationMode
 from tests.support.furnished import Furnished, routes
 from tests.support.server import Server
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("OPTIO_FUZZ_EXAMPLES", 5))
 ONCE = {"Connection": "close"}  # after a 500, the server would close it under the next request
 ODD = [

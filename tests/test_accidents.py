@@ -1,4 +1,4 @@
-"""Operators' accidents that take too long for `make test`. The others are in test_durability.py."""
+"""Operators' accidents that need a server of their own. The others are in test_durability.py."""
 
 import os
 import shutil
@@ -6,9 +6,13 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from tests.support.server import OPTIO, Server, running
 from tests.support.waiting import until
 from tests.test_durability import Counter, child
+
+pytestmark = pytest.mark.slow
 
 SOON = {"OPTIO_RECONCILE_RESYNC_INTERVAL": "1000", "OPTIO_HEALTH_CHECK_INTERVAL": "1000"}
 

@@ -16,7 +16,9 @@ from optio.settings import Settings
 from tests.support.server import cleared_environment
 from tests.support.waiting import free_port
 
-ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[1]
 OLDEST, NEWEST = "3.11", "3.15"
 USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
 
