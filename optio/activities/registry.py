@@ -39,7 +39,7 @@ def activities(engine: Engine) -> list[Step]:
 def _heartbeating(step: Step) -> Step:
     async def beat() -> None:
         while not activity.info().is_local:
-            await asyncio.sleep(HEARTBEAT_TIMEOUT.total_seconds() / 10)
+            await asyncio.sleep(HEARTBEAT_TIMEOUT.total_seconds() / 3)
             activity.heartbeat()
 
     @functools.wraps(step)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from uuid import UUID
 
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
+from optio.domain.encoding import from_json
 from optio.domain.turns import SUCCEEDED, Ending, Outcome, curable, incurable
 from optio.programs import NpmProgram
 
@@ -105,8 +106,8 @@ class JsonLinesAgent(AgentType):
     def read_event(self, event: dict[str, Any], report: Report) -> Iterable[LogEntry]: ...
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
-        try:  # not msgspec, which refuses the half surrogates that JavaScript's cuts leave
-            event = json.loads(line)
+        try:  # the quick parser refuses the half surrogates that JavaScript's cuts leave
+            event = json.loads(line) if "\\ud" in line or "\\uD" in line else from_json(line)
         except (ValueError, RecursionError):
             event = None
         if isinstance(event, dict):

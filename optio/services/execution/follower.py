@@ -25,6 +25,7 @@ MAX_TOOL_TEXT = 300
 MAX_DETAIL = 10_000
 _ACTIVITY_PRECISION_S = 5
 _WORTH_TELLING_S = 1
+_FULL_BATCH_BYTES = 64 << 10
 _downloads: set[asyncio.Task[str]] = set()  # the event loop keeps only weak references
 
 
@@ -85,7 +86,8 @@ class Follower:
                     await self._store(lines.read_to)
                 return output.exit
             await self._note_activity()
-            await self._pace.wait()
+            if len(output.data) < _FULL_BATCH_BYTES:
+                await self._pace.wait()
 
     async def _read(self, step: str, offset: int) -> Output:
         while True:

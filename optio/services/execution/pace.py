@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-_GAP_S = 0.004
+_GAP_S = 0.008
 _BURST = 10
 
 

@@ -1,6 +1,5 @@
 """Admits the best queued runs that fit every limit, and reserves each a place in a sandbox."""
 
-import asyncio
 from collections.abc import Callable
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -23,9 +22,6 @@ from optio.services.execution import placement, plans
 from optio.services.runs import messages
 from optio.settings import Settings
 
-_LEAD_S = 0.008
-"""Starting the workflow takes more CPU than starting the agent, so the agent goes first."""
-
 _LAST_LOG_SEQ = select(func.coalesce(func.max(Turn.log_seq), 0)).where(Turn.run_id == bindparam("of_run"))
 _NEW_TURN = insert(Turn).values(log_seq=_LAST_LOG_SEQ.scalar_subquery())
 
@@ -46,9 +42,6 @@ class Admission:
             await tx.lock(Lock.ADMISSION)
             fitting = await queue.fitting(tx, self._limits)
             admitted = [await _add_turn(tx, run, run.budget_usd or self._default_budget) for run in fitting]
-            if feed.OUTBOX in tx.hints:
-                tx.hints.remove(feed.OUTBOX)
-                asyncio.get_running_loop().call_later(_LEAD_S, self._db.feed.publish, [feed.OUTBOX])
         for turn_id in filter(None, admitted):
             self._begin(turn_id)
         async with self._db.autocommit() as tx:
