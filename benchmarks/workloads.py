@@ -51,6 +51,8 @@ def start(folder, settings):
         with ExitStack() as stack:
             parts = [stack.enter_context(Server(folder, part, **own)) for part in ("api", "worker")]
             time.sleep(2)
+            api, worker = (psutil.Process(part.process.pid).memory_full_info() for part in parts)
+            figures["api_and_worker_idle_shared_once_mb"] = round((api.uss + worker.rss) / 1e6)
             return figures | {"api_and_worker_idle_mb": megabytes(*parts), "cli_ls_ms": median_ms(runs)}
 
 

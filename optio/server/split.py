@@ -6,11 +6,13 @@ from optio.domain.errors import CannotStart
 from optio.programs import Programs
 from optio.server import logs, process
 from optio.server.data_folder import announce, with_admin_token, with_encryption_key
-from optio.server.parts import running_api, running_core, running_worker
+from optio.server.parts.core import running_core
 from optio.settings import Settings
 
 
 def serve_api(settings: Settings) -> int:
+    from optio.server.parts.api import running_api
+
     async def main() -> int:
         with process.api_listener(settings.host, settings.port) as listener:
             async with running_core(keyed) as core, running_api(core, listener):
@@ -22,6 +24,8 @@ def serve_api(settings: Settings) -> int:
 
 
 def serve_worker(settings: Settings) -> int:
+    from optio.server.parts.worker import running_worker
+
     async def main() -> int:
         async with running_core(keyed) as core, running_worker(core, Programs(keyed)):
             print("The worker is ready.", flush=True)

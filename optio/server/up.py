@@ -36,19 +36,23 @@ def serve(settings: Settings, while_up: WhileUp | None = None) -> int:
 
 async def _serve(given: Settings, while_up: WhileUp | None) -> int:
     programs = Programs(given)
+    gc.disable()  # start-up makes little garbage, and looking for it is slow
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(process.api_listener(given.host, given.port))
         # Importing takes as long as the servers need to start, so the two overlap.
-        importing = asyncio.create_task(asyncio.to_thread(importlib.import_module, "optio.server.parts"))
+        importing = asyncio.create_task(asyncio.to_thread(_import_parts))
         settings = data_folder.with_admin_token(data_folder.with_encryption_key(given))
         await _start_servers(stack, settings, programs)
         await importing
-        from optio.server import parts
+        from optio.server.parts.api import running_api
+        from optio.server.parts.core import running_core
+        from optio.server.parts.worker import running_worker
 
-        core = await stack.enter_async_context(parts.running_core(settings))
-        await stack.enter_async_context(parts.running_worker(core, programs, is_alone=not given.database_url))
-        await stack.enter_async_context(parts.running_api(core, listener))
+        core = await stack.enter_async_context(running_core(settings))
+        await stack.enter_async_context(running_worker(core, programs, is_alone=not given.database_url))
+        await stack.enter_async_context(running_api(core, listener))
         gc.freeze()  # what start-up made lives for ever, and walking it would pause every request
+        gc.enable()
         url = data_folder.announce(settings, was_token_given=given.admin_token is not None)
         if settings.temporal_ui_url and not while_up:
             print(f"Temporal's UI: {settings.temporal_ui_url}", flush=True)
@@ -57,6 +61,11 @@ async def _serve(given: Settings, while_up: WhileUp | None) -> int:
         running = Running(url, token, settings, programs, settings.temporal_ui_url)
         exit_code = await while_up(running) if while_up else None
         return await asyncio.Future[int]() if exit_code is None else exit_code
+
+
+def _import_parts() -> None:
+    for part in "core", "worker", "api":
+        importlib.import_module(f"optio.server.parts.{part}")
 
 
 async def _start_servers(stack: AsyncExitStack, settings: Settings, programs: Programs) -> None:

@@ -83,9 +83,8 @@ async def histories(address):
 def anonymous(value):
     """Without the name of the machine that recorded it."""
     if isinstance(value, dict):
-        return {
-            name: anonymous(item) for name, item in value.items() if name not in ("identity", "taskQueue")
-        }
+        unnamed = {"identity": "", "taskQueue": {"name": "optio"}}
+        return {name: unnamed.get(name, anonymous(item)) for name, item in value.items()}
     return list(map(anonymous, value)) if isinstance(value, list) else value
 
 

@@ -10,7 +10,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from optio.programs import Programs
 from optio.server.embedded import postgres
-from optio.server.parts import WORKFLOWS
+from optio.server.parts.worker import WORKFLOWS
 from optio.settings import Settings
 from tests.support.server import Server, remove_sandboxes
 from tests.upgrade import ENCRYPTION_KEY, RELEASES

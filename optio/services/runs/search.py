@@ -29,9 +29,6 @@ TaskType = Annotated[
 ]
 Conditions = list[ColumnElement[bool]]
 
-_FINISHED_OR_NOT = Run.completed_at.is_not(None) | Run.completed_at.is_(None)
-"""Always true. It lets PostgreSQL search the finished runs by their index of words, and read the rest."""
-
 
 class Filters(Record):
     q: str | None = None
@@ -53,7 +50,6 @@ class Filters(Record):
     def on_runs(self) -> Conditions:
         return [
             *self._on_either(Run, Run.title, Run.prompt),
-            *_given(lambda _: _FINISHED_OR_NOT, self.q),
             *_given(Run.state.__eq__, self.state),
             *_given(Run.repo_url.__eq__, self.repo_url),
             *_given(cast(Run.agent_type, Text).__eq__, self.agent_type),
@@ -118,7 +114,11 @@ async def find(
         if of_type in (kind, "run") or (of_type == "all" and kind is not Kind.STANDALONE_RUN)
     ]
     types = [kind for kind in DefinitionType if of_type in (kind, "all")]
-    sources: list[tuple[Any, Conditions]] = [(Run, [Run.kind == kind, *filters.on_runs()]) for kind in kinds]
+    # Only finished runs are in the index of words, so a search reads them apart from the rest.
+    parts = [[Run.completed_at.is_not(None)], [Run.completed_at.is_(None)]] if filters.q else [[]]
+    sources: list[tuple[Any, Conditions]] = [
+        (Run, [Run.kind == kind, *part, *filters.on_runs()]) for kind in kinds for part in parts
+    ]
     sources += [(Definition, [Definition.type.in_(types), *filters.on_definitions()])] if types else []
     # With one source the database skips the offset. With two, only their merged order can.
     skipped = offset if len(sources) == 1 else 0

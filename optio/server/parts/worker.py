@@ -1,7 +1,6 @@
-"""The parts of a running Optio, each alive for the length of a `with` block."""
+"""The workflows, the gateway and the chores."""
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
@@ -9,81 +8,25 @@ from functools import partial
 from urllib.parse import urlsplit
 from uuid import uuid4
 
-import uvicorn
 from aiohttp import web
-from sqlalchemy.exc import DBAPIError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from optio.activities.registry import activities
-from optio.api.app import create_api
-from optio.db.database import Database
-from optio.domain.errors import CannotStart
-from optio.forges import Forges
 from optio.gateway.app import create_gateway
 from optio.gateway.doorway import Doorway
 from optio.gateway.proxy import Proxy
 from optio.programs import Programs
 from optio.sandboxes import open_sandboxes, unix
-from optio.server.monitoring import monitored
 from optio.server.process import in_background, listen
-from optio.services import install
-from optio.services.accounts.vault import Vault
 from optio.services.core import Core
 from optio.services.engine import Engine
-from optio.settings import Settings
 from optio.temporal.client import Temporal
-from optio.web import add_pages
 from optio.workflows.app_task import AppTask
 from optio.workflows.fire_schedule import FireSchedule
 from optio.workflows.repo_task import RepoTask
 from optio.workflows.standalone_run import StandaloneRun
 
 WORKFLOWS = [RepoTask, StandaloneRun, AppTask, FireSchedule]
-
-
-@asynccontextmanager
-async def running_core(settings: Settings) -> AsyncIterator[Core]:
-    assert settings.database_url
-    assert settings.encryption_key
-    vault = Vault(settings.encryption_key.get_secret_value())
-    db, forges = Database(settings.database_url.get_secret_value().replace("+psycopg://", "://")), Forges()
-    async with AsyncExitStack() as stack:
-        stack.push_async_callback(db.close)
-        stack.push_async_callback(forges.close)
-        try:
-            token = settings.admin_token and settings.admin_token.get_secret_value().strip()
-            install_id = await install.prepare(db, vault, token or None)
-        except DBAPIError as error:
-            raise CannotStart(f"Cannot use the database. Check OPTIO_DATABASE_URL. {error.orig}") from None
-        await stack.enter_async_context(in_background(db.feed.run()))
-        core = Core(settings, db, vault, forges, install_id)
-        await stack.enter_async_context(monitored(core))
-        yield core
-
-
-@asynccontextmanager
-async def running_api(core: Core, listener: socket.socket) -> AsyncIterator[None]:
-    config = uvicorn.Config(
-        add_pages(create_api(core)),
-        lifespan="off",
-        log_config=None,
-        access_log=False,  # the sign-in link holds a token
-        server_header=False,
-        headers=[("X-Content-Type-Options", "nosniff")],
-        ws_max_size=4096,
-        ws_per_message_deflate=False,
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=3,
-    )
-    config.load()
-    server = uvicorn.Server(config)
-    server.lifespan = config.lifespan_class(config)
-    await server.startup([listener])
-    try:
-        async with in_background(server.main_loop()):
-            yield
-    finally:
-        await server.shutdown([listener])
 
 
 @asynccontextmanager
