@@ -2,7 +2,11 @@
 
 from uuid import uuid4
 
+import pytest
+
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_issues_are_listed_and_assigned_though_another_repo_fails(optio, host):

@@ -15,6 +15,8 @@ from optio.settings import Settings
 from tests.support.server import processes_with, running
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 def test_set_up_runs_before_the_agent_with_secrets_and_a_cache_that_is_kept(optio, github):
     optio.set_secret("NPM_TOKEN", "made-up-npm-token")
@@ -92,7 +94,6 @@ def test_a_download_is_announced_and_does_not_hold_a_cancelled_runs_slot(optio):
         optio.wait_for(optio.run(definition), "completed")
 
 
-@pytest.mark.slow
 def test_set_up_carries_on_through_a_restart(tmp_path):
     commands = "seq 3; until [ -e /tmp/go ]; do sleep 0.02; done; seq 4 6; export LAST=7"
     with running(tmp_path) as server:
@@ -185,7 +186,6 @@ def test_the_base_branchs_submodules_are_checked_out_and_no_other_repo_is_reache
     assert "may reach only its own repo" in logs[-1]
 
 
-@pytest.mark.slow
 def test_lfs_files_are_kept_between_turns_uploaded_and_downloaded(optio, gitea):
     repo = optio.add_repo(gitea, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
     content = "".join(f"{number}\n" for number in range(1, 300_001)).encode()

@@ -4,12 +4,15 @@ import json
 import re
 
 import httpx
+import pytest
 
 from optio.server.data_folder import announce
 from optio.settings import Settings
 from tests.apps.support import Company
 from tests.support.server import ANTHROPIC_KEY, TOKEN
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_printed_link_signs_in_and_a_task_links_to_temporals_ui(server, tmp_path, capsys):

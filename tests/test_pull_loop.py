@@ -91,6 +91,7 @@ def see_it_through(optio, host, has_webhook):
     assert task.triggers("auto_resume_") == ["ci_failing", "review_changes_requested", "merge_conflicts"]
 
 
+@pytest.mark.slow
 def test_red_ci_becomes_a_merge_by_polling_alone_and_by_unruly_webhooks_alone(
     optio, never_polling, github, gitea
 ):

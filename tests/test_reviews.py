@@ -3,6 +3,8 @@
 from decimal import Decimal
 from itertools import product
 
+import pytest
+
 from tests.support.waiting import until
 from tests.test_pull_loop import REVIEWED, REVIEWER, Task, side_by_side
 
@@ -52,6 +54,7 @@ def test_a_new_head_gets_a_new_review_and_a_cancel_ends_that_too(optio, github):
     assert optio.task(second["id"])["state"] == "cancelled"
 
 
+@pytest.mark.slow
 def test_a_verdict_is_posted_once_with_its_comments(optio, github, gitea):
     side_by_side(post_a_verdict, *product([optio], [github, gitea], ["shared", "not/in/the/diff"]))
 
