@@ -62,7 +62,8 @@ def gateway_listener(settings):
     """A socket where sandboxes look for the gateway. Local ones must pass over a dead worker's."""
     if settings.gateway_address:
         return socket.create_server(settings.gateway_address)
-    unix.listen(settings.gateway_dir / "dead.gateway").close()
+    unix.listen(dying := settings.gateway_dir / "dying").close()
+    dying.rename(dying.with_name("dead.gateway"))  # only now, or a relay could reach it while it lived
     return unix.listen(settings.gateway_dir / "live.gateway")
 
 

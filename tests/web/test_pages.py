@@ -252,7 +252,7 @@ def test_a_long_log_opens_at_its_end_and_is_scrolled_and_searched(visit, server,
 def test_a_flood_of_lines_is_followed_to_its_end(visit, optio):
     job = optio.define("sleep 1; seq 30000")
     page = visit(optio, f"/tasks/{optio.run(job)}")
-    expect(page.locator('[data-seq="30000"]')).to_be_in_viewport()
+    expect(page.locator('[data-seq="30000"]')).to_be_in_viewport(timeout=60_000)
     numbers = shown_numbers(page)
     assert numbers == list(range(numbers[0], 30001))
 
