@@ -206,6 +206,14 @@ def test_lfs_files_are_kept_between_turns_uploaded_and_downloaded(optio, gitea):
     assert not re.search(f"{gitea.token}|{gitea.url}|Basic |Bearer ey", traffic)
 
 
+def test_a_spent_lfs_budget_is_named(optio, github):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 5\n"
+    repo = optio.add_repo(github, {".gitattributes": "*.bin filter=lfs -text\n", "big.bin": pointer})
+    github.server.fail("POST", f"{repo.full_name}.*/lfs/", 403, "Over its LFS budget", times=100)
+    task_id = optio.wait_for(optio.submit(repo, "true", maxRetries=0), "failed", timeout=170)["id"]
+    assert "Over its LFS budget" in "\n".join(optio.logs(task_id))
+
+
 PROJECTS = {
     "pnpm": (
         {

@@ -1,11 +1,13 @@
 """Git hosts."""
 
+from functools import partial
+
 from optio.domain.addresses import GitPlatform, RepoAddress
 from optio.forges.base import Forge
 from optio.forges.client import Client, Credential, Service
 from optio.forges.gitea import Gitea
 from optio.forges.github import GitHub
-from optio.forges.github_app import APP_KEY, App, AppTokens
+from optio.forges.github_app import App, AppTokens
 from optio.forges.quota import Pauses, ReplyCache
 
 __all__ = ["Forges"]
@@ -21,28 +23,26 @@ class Forges:
         }
         self._cache = ReplyCache()
         self._pauses = Pauses()
-        self._app_tokens = AppTokens()
+        self._app_tokens = AppTokens(partial(self._connect, GitPlatform.GITHUB))
 
     def open(self, platform: GitPlatform, address: RepoAddress, token: str) -> Forge:
-        return self._services[platform].forge(self._client(platform, address.host_url, token), address)
+        return self._services[platform].forge(self._with_token(platform, address.host_url, token), address)
 
     async def open_as_app(self, address: RepoAddress, app: App) -> Forge:
-        def connect(token: str) -> Client:
-            return self._client(GitPlatform.GITHUB, address.host_url, token, APP_KEY)
-
-        client = connect(await self._app_tokens.get(app, address, connect))
-        return client.service.forge(client, address)
+        github = self._services[GitPlatform.GITHUB]
+        client = await self._app_tokens.client(app, github.api_url(address.host_url), address)
+        return github.forge(client, address)
 
     async def validate_token(self, platform: GitPlatform, host_url: str, token: str) -> None:
-        await self._client(platform, host_url, token).validate_token()
+        await self._with_token(platform, host_url, token).validate_token()
 
     async def close(self) -> None:
         for service in self._services.values():
             await service.close()
 
-    def _client(self, platform: GitPlatform, host_url: str, token: str, secret: str | None = None) -> Client:
-        service = self._services[platform]
-        credential = Credential(
-            service.api_url(host_url.rstrip("/")), secret or platform.token_name, token.strip()
-        )
-        return Client(service, credential, self._cache, self._pauses)
+    def _with_token(self, platform: GitPlatform, host_url: str, token: str) -> Client:
+        api_url = self._services[platform].api_url(host_url.rstrip("/"))
+        return self._connect(platform, Credential(api_url, platform.token_name, token.strip()))
+
+    def _connect(self, platform: GitPlatform, credential: Credential) -> Client:
+        return Client(self._services[platform], credential, self._cache, self._pauses)

@@ -5,7 +5,7 @@ Nothing here tries again. A write whose answer was lost may have happened, and o
 
 import math
 import re
-from collections.abc import AsyncIterator, Container
+from collections.abc import AsyncIterator, Container, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import urlencode, urljoin, urlsplit
@@ -22,6 +22,8 @@ MAX_PAGES = 50
 MAX_REDIRECTS = 3
 MAX_REASON_CHARS = 500
 
+_NEXT_QUERY = re.compile(r'<[^?>]*\?([^>]*)>; *rel="next"')
+
 
 class Refusal(Incurable):
     """The host answered with a 4xx. Callers catch the statuses that they know more about."""
@@ -37,6 +39,12 @@ class Credential:
     api_url: str
     secret_name: str
     token: str = field(repr=False)
+    installation: int | None = None
+
+    @property
+    def account(self) -> Hashable:
+        """Whose quota it spends. An App's tokens, one for each repo and hour, share their installation's."""
+        return self.api_url, self.installation or self.token
 
 
 class Service(Protocol):
@@ -71,12 +79,12 @@ class Client:
         try:
             await self.get("/user")
         except Refusal as refusal:
-            # Gitea knows this token, which may read repos but not its owner's profile.
-            if not (refusal.status == 403 and "required scope" in refusal.reason):
+            # The host knows this token, which may read repos but no profile: Gitea's, or an App's.
+            if not (refusal.status == 403 and re.search("required scope|by integration", refusal.reason)):
                 raise
 
     async def get(self, path: str, **query: str | int) -> Any:
-        return self._parse(await self._read(path, query))
+        return self._parse(await self._read(f"{path}?{urlencode(query)}" if query else path))
 
     async def get_if_allowed(self, path: str, absent: Container[int] = (403, 404)) -> Any | None:
         try:
@@ -103,15 +111,18 @@ class Client:
     async def pages(
         self, path: str, within: str | None = None, **query: str | int
     ) -> AsyncIterator[list[Json]]:
-        size, count = self.service.page_size, 0
+        size, count, link = self.service.page_size, 0, None
+        query[self.service.page_size_parameter] = size
         for number in range(1, MAX_PAGES + 1):
-            reply = await self._read(path, {**query, self.service.page_size_parameter: size, "page": number})
+            # A link may hold a cursor. Only its query is taken, since the token follows no other address.
+            reply = await self._read(f"{path}?{link[1] if link else urlencode(query | {'page': number})}")
+            link = _NEXT_QUERY.search(reply.headers.get("link", ""))
             answer = self._parse(reply)
             page = (answer[within] if within else answer) or []
             count += len(page)
             yield page
             has_more = (
-                'rel="next"' in reply.headers.get("link", "")
+                link
                 or len(page) >= size  # a full page keeps its ETag when another is added after it
                 or (page and count < (reply.number("x-total-count") or 0))  # Gitea omits some links
             )
@@ -131,9 +142,8 @@ class Client:
         reply = await self._call(method, path, {}, body)
         return self._parse(reply) if reply.body else None
 
-    async def _read(self, path: str, query: dict[str, str | int]) -> Reply:
-        target = f"{path}?{urlencode(query)}" if query else path
-        known = self._cache.get(key := (self.credential, target))
+    async def _read(self, target: str) -> Reply:
+        known = self._cache.get(key := (self.credential.account, target))
         reply = await self._call("GET", target, {"If-None-Match": known.headers["etag"]} if known else {})
         if known and reply.status == 304:
             return known
@@ -153,7 +163,7 @@ class Client:
                 raise self._error(reply, target.partition("?")[0])
             # A renamed repo. Nothing was done yet, so even a write is safe to send again.
             url = urljoin(url, reply.headers.get("location", ""))
-            if reply.status not in (301, 307, 308) or not url.startswith(f"{self.credential.api_url}/"):
+            if reply.status not in (301, 302, 307, 308) or not url.startswith(f"{self.credential.api_url}/"):
                 break
         raise redirected(self.credential)
 
@@ -161,18 +171,18 @@ class Client:
         name, secret = self.service.name, self.credential.secret_name
         if not re.fullmatch(r"[!-~]+", self.credential.token):  # a library's own complaint would quote it
             raise Incurable(f"{secret} is empty, or holds characters that no token has. {self._replace_it}")
-        if not self._pauses.remaining(self.credential):
+        if not self._pauses.remaining(self.credential.account):
             try:
-                reply = await self.service.send(self.credential, method, url, dict(headers), body)
+                reply = await self.service.send(self.credential, method, url, headers, body)
             except OSError as error:
                 host, cause = urlsplit(url).netloc, self._quote(str(error) or "timed out")
                 raise Curable(
                     f"No answer from {name} at {host} ({cause}). Check the address and the network."
                 ) from error
             note_remaining(urlsplit(url).netloc, secret, reply)
-            if not self._pauses.note(self.credential, reply):
+            if not self._pauses.note(self.credential.account, reply):
                 return reply
-        wait = self._pauses.remaining(self.credential)
+        wait = self._pauses.remaining(self.credential.account)
         raise Curable(
             f"{name} has rate-limited {secret}. Try again in {math.ceil(wait)} s.", retry_after=wait
         )

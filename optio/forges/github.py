@@ -1,10 +1,10 @@
-"""github.com and GitHub Enterprise Server."""
+"""github.com, GHE.com and GitHub Enterprise Server."""
 
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from github.Requester import Requester
 
 API_VERSION = "2022-11-28"
+MEDIA_TYPE = "application/vnd.github+json"
 THREADS = 8
 
 _MERGEABILITY = {
@@ -48,10 +49,11 @@ class GitHub:
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="github")
-        self._requester = lru_cache(maxsize=8 * THREADS)(_new_requester)
+        self._requester = cache(_new_requester)
 
     def api_url(self, host_url: str) -> str:
-        return "https://api.github.com" if host_url == GITHUB else f"{host_url}/api/v3"
+        is_cloud = host_url == GITHUB or host_url.endswith(".ghe.com")
+        return host_url.replace("://", "://api.") if is_cloud else f"{host_url}/api/v3"
 
     def forge(self, client: Client, address: RepoAddress) -> Forge:
         return GitHubForge(client, address)
@@ -59,8 +61,10 @@ class GitHub:
     async def send(
         self, credential: Credential, method: str, url: str, headers: dict[str, str], body: Json | None
     ) -> Reply:
+        headers = headers | {"Accept": MEDIA_TYPE, "Authorization": f"Bearer {credential.token}"}
+
         def exchange() -> Reply:
-            requester = self._requester(credential, threading.get_ident())
+            requester = self._requester(credential.api_url, threading.get_ident())
             try:
                 status, reply_headers, text = requester.requestJson(method, url, headers=headers, input=body)
             except RuntimeError:  # PyGithub follows a 301 by itself, and this is how it declines to
@@ -74,13 +78,15 @@ class GitHub:
         self._requester.cache_clear()
 
 
-def _new_requester(credential: Credential, _thread: int) -> "Requester":
-    """One for each thread, since threads that share one can get each other's answers."""
+def _new_requester(api_url: str, _thread: int) -> "Requester":
+    """One for each thread, since threads that share one can get each other's answers.
+
+    It holds no token, so that all credentials share its connection.
+    """
     import github  # slow to import, and large
 
     return github.Github(
-        auth=github.Auth.AppAuthToken(credential.token),  # `Bearer`, which suits every kind of token
-        base_url=credential.api_url,
+        base_url=api_url,
         api_version=API_VERSION,
         timeout=TIMEOUT_SECONDS,
         retry=None,  # the default repeats writes, and sleeps through a rate limit
@@ -113,7 +119,7 @@ class GitHubForge(RestForge):
             self._client.locate(f"{self._repo}/actions/jobs/{check.run_id}/logs"),
         )
         worst_first = sorted(annotations or (), key=lambda each: each["annotation_level"] != "failure")
-        notes = tuple(f"{each['path']}:{each['start_line']}: {each['message']}" for each in worst_first)
+        notes = tuple(map(_note, worst_first))
         return Failure(check, notes, await downloads.end_of(log_url) if log_url else "")
 
     async def rules(self, base_branch: str) -> Rules:
@@ -174,7 +180,7 @@ class GitHubForge(RestForge):
             self._read_checks(f"{commit}/check-suites", "check_suites"),
             self._client.get_all(f"{commit}/status", "statuses"),
         )
-        workflow_runs = await self._workflow_runs(sha) if any(map(github_checks.is_actions, suites)) else []
+        workflow_runs = await self._workflow_runs(sha) if github_checks.may_be_rerun(runs, suites) else []
         return [*github_checks.from_runs(runs, suites, workflow_runs), *github_checks.from_statuses(statuses)]
 
     async def _read_checks(self, path: str, within: str) -> list[Json]:
@@ -209,6 +215,11 @@ class GitHubForge(RestForge):
         answer = await self._client.write("PUT", path, {"sha": head_sha, "merge_method": method.value})
         if not answer or answer.get("merged") is not True:
             raise MergeRefused("GitHub accepted the call to merge, but did not merge.")
+
+
+def _note(annotation: Json) -> str:
+    text = annotation["message"] or annotation["title"] or ""
+    return f"{annotation['path']}:{annotation['start_line']}: {text}"
 
 
 def _place(comment: Json) -> str:

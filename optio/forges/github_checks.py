@@ -13,7 +13,13 @@ _OUTCOMES = {
 }
 
 
-def is_actions(suite: Json) -> bool:
+def may_be_rerun(runs: list[Json], suites: list[Json]) -> bool:
+    """Whether the workflow runs are worth a request. Where all has passed, no rerun changes the result."""
+    own = list(filter(_is_actions, suites))
+    return bool(own) and any(_state(each) is not CheckState.PASSED for each in (*runs, *own))
+
+
+def _is_actions(suite: Json) -> bool:
     return (suite["app"] or {}).get("slug") == "github-actions"
 
 
@@ -50,7 +56,7 @@ def from_runs(runs: list[Json], suites: list[Json], workflow_runs: list[Json]) -
     for suite in suites:
         state = _state(suite)
         says_more = state is not CheckState.PASSED and states[suite["id"]] <= {CheckState.PASSED}
-        means_it = is_actions(suite) or state is CheckState.FAILED  # other Apps leave suites queued forever
+        means_it = _is_actions(suite) or state is CheckState.FAILED  # other Apps leave suites queued forever
         if says_more and means_it and suite["id"] >= newest[origin(suite["id"]), None]:
             source = workflows.get(suite["id"]) or suite["app"] or {}
             yield Check(source.get("name") or "Check suite", state, source.get("html_url"))

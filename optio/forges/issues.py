@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import ClassVar
 from urllib.parse import quote
@@ -56,7 +57,7 @@ class RestIssues(ABC):
     async def get(self, number: int) -> Issue:
         if not (found := _issues([await self._client.get(f"{self._repo}/issues/{number}")])):
             raise Incurable(f"#{number} is a pull request, not an issue.")
-        return found[0]
+        return replace(found[0], number=number)  # once transferred, it answers with another repo's number
 
     async def comments(self, number: int) -> list[IssueComment]:
         listed = await self._comments(f"{self._repo}/issues/{number}/comments")

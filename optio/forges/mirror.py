@@ -28,6 +28,7 @@ _INHERITED = re.compile(
 )
 _DENIED = re.compile(r"Authentication failed|could not read Username|returned error: 40[13]")
 _ABSENT = re.compile(r"not found|returned error: 404|is this a git repository", re.IGNORECASE)
+_UNWELL = re.compile(r"remote: (fatal error in commit_refs|Internal Server Error)")  # GitHub, in an outage
 _REJECTED = re.compile(r"^!\t.*\t\[(?:remote )?rejected\] (.*)", re.MULTILINE)
 
 
@@ -146,6 +147,8 @@ class Mirror:
 
     def _explain(self, output: str) -> OptioError:
         token, said = self.platform.token_name, tail(" ".join(output.split()), 600)
+        if _UNWELL.search(output):
+            return Curable(f"The host of {self.url} failed. Try again later. Git said: {said}")
         if rejection := _REJECTED.search(output):
             remarks = " ".join(re.findall(r"^remote: *(\S.*?) *$", output, re.MULTILINE))
             return Incurable(f"The host rejected the push {rejection[1]} {tail(remarks, 600)}".strip())

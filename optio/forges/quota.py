@@ -1,5 +1,6 @@
 """Spends as little of a credential's quota as possible, and none while its host has asked for a pause."""
 
+import re
 import time
 import zlib
 from collections import OrderedDict
@@ -14,7 +15,7 @@ ENTRY_OVERHEAD_BYTES = 1024
 FIRST_PAUSE_SECONDS = 60
 LONGEST_PAUSE_SECONDS = 3600
 
-
+_TOO_FAST = re.compile("rate limit|submitted too quickly", re.IGNORECASE)  # the second is for new content
 _REMAINING = Gauge(
     "optio_host_quota_remaining", "Requests left, by the host's latest answer.", ["host", "secret"]
 )
@@ -54,33 +55,33 @@ def _size(reply: Reply) -> int:
 
 
 class Pauses:
-    """Carrying on while rate-limited risks a ban, so a limit stops every use of the credential."""
+    """Carrying on while rate-limited risks a ban, so a limit stops every use of the account."""
 
     def __init__(self) -> None:
         self._latest: dict[Hashable, tuple[float, float]] = {}  # when each ends, and how long it was
 
-    def remaining(self, credential: Hashable) -> float:
-        end, _ = self._latest.get(credential, (0, 0))
+    def remaining(self, account: Hashable) -> float:
+        end, _ = self._latest.get(account, (0, 0))
         return max(0, end - time.monotonic())
 
-    def note(self, credential: Hashable, reply: Reply) -> bool:
+    def note(self, account: Hashable, reply: Reply) -> bool:
         """Whether the reply was a rate limit."""
         if not _is_rate_limit(reply):
-            if not self.remaining(credential):
-                self._latest.pop(credential, None)
+            if not self.remaining(account):
+                self._latest.pop(account, None)
             return False
-        if not self.remaining(credential):  # calls that were in flight together are one offence
-            _, previous = self._latest.get(credential, (0, 0))
+        if not self.remaining(account):  # calls that were in flight together are one offence
+            _, previous = self._latest.get(account, (0, 0))
             growing = min(max(FIRST_PAUSE_SECONDS, 2 * previous), LONGEST_PAUSE_SECONDS)
             length = _stated_wait(reply) or growing
-            self._latest[credential] = (time.monotonic() + length, length)
+            self._latest[account] = (time.monotonic() + length, length)
         return True
 
 
 def _is_rate_limit(reply: Reply) -> bool:
-    if reply.status == 403:
-        return _stated_wait(reply) is not None or "rate limit" in reply.reason.lower()
-    return reply.status == 429
+    if reply.status == 403 and _stated_wait(reply) is not None:
+        return True
+    return reply.status == 429 or (reply.status in (403, 422) and bool(_TOO_FAST.search(reply.reason)))
 
 
 def _stated_wait(reply: Reply) -> float | None:

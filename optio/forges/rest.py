@@ -32,7 +32,11 @@ from optio.forges.replies import Json
 MAX_TITLE_CHARS = 255  # Gitea's limit; GitHub's is 256
 MAX_BODY_CHARS = 65_536  # GitHub's limit
 
-_PASSING = re.compile("try again later|branch was modified|head out of date|expected head sha", re.IGNORECASE)
+_PASSING = re.compile(
+    "try again later|branch was modified|head out of date|expected head sha"
+    "|already in progress|no new commits",
+    re.IGNORECASE,
+)
 
 
 class RestForge(ABC):

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import aiohttp
 from aiohttp import web
@@ -13,7 +13,10 @@ from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from optio.domain.errors import CannotStart, Curable, Forbidden, Invalid
+from optio.domain.text import cut
 from optio.forges.downloads import proxy_for
+from optio.forges.mirror import Mirror
+from optio.forges.replies import Json, Reply
 from optio.gateway.git import GitRoutes
 from optio.gateway.upstream import only, relay
 from optio.services.accounts.vault import Vault
@@ -21,6 +24,7 @@ from optio.services.execution.passes import Pass
 
 _JSON = "application/vnd.git-lfs+json"
 _SEALED = "Optio-Transfer"
+_PASSED_ON = ("accept", "content-type", "user-agent")  # a host may verify uploads only for clients it knows
 _METHODS = {"download": "GET", "upload": "PUT", "verify": "POST"}
 
 
@@ -44,17 +48,16 @@ class LfsRoutes:
         except ValidationError:
             raise Invalid("That is not an LFS batch that the gateway can read.") from None
         mirror = await self._git.mirror(request, holder, to_write=batch.operation == "upload")
-        headers = {"Authorization": mirror.authorization, "Accept": _JSON, "Content-Type": _JSON}
+        headers = only(_PASSED_ON, request.headers) | {"authorization": mirror.authorization}
         wish = batch.model_dump() | {"transfers": ["basic"]}
         if batch.operation == "upload":
             wish["ref"] = {"name": f"refs/heads/{holder.run.branch}"}
         url = f"{mirror.url}.git/info/lfs/objects/batch"
         async with self._ask("POST", url, headers, json.dumps(wish)) as answer:
             if answer.status != 200:
-                refusal = Curable if answer.status == 429 or answer.status >= 500 else Forbidden
-                raise refusal(f"The host answered {answer.status} to an LFS request for {mirror.url}.")
+                return _refusal(Reply(answer.status, {}, await answer.read()), mirror)
             objects = (await answer.json(content_type=None))["objects"]
-        offers = [self._offer(request, holder, each, mirror.url, mirror.authorization) for each in objects]
+        offers = [self._offer(request, holder, each, mirror) for each in objects]
         return web.json_response({"objects": offers}, content_type=_JSON)
 
     async def transfer(self, request: web.Request, holder: Pass) -> web.StreamResponse:
@@ -65,7 +68,7 @@ class LfsRoutes:
             raise Forbidden("The gateway did not offer this transfer to this turn.") from None
         if "transfer-encoding" not in headers:
             headers = only(("content-length",), request.headers) | headers
-        headers = only(("accept", "content-type"), request.headers) | headers
+        headers = only(_PASSED_ON, request.headers) | headers
         headers.pop("transfer-encoding", None)  # aiohttp sets it, for a body of no stated length
         body = request.content if request.body_exists else None
         async with self._ask(request.method, url, headers, body) as answer:
@@ -76,14 +79,12 @@ class LfsRoutes:
     async def close(self) -> None:
         await self._http.close()
 
-    def _offer(
-        self, request: web.Request, holder: Pass, given: dict[str, Any], repo_url: str, authorization: str
-    ) -> dict[str, Any]:
+    def _offer(self, request: web.Request, holder: Pass, given: Json, mirror: Mirror) -> Json:
         actions = {}
         for name, action in (given.get("actions") or {}).items():
             headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
-            if action["href"].lower().startswith(f"{repo_url}.git/"):
-                headers.setdefault("authorization", authorization)
+            if action["href"].lower().startswith(f"{mirror.url}.git/"):
+                headers.setdefault("authorization", mirror.authorization)
             link = json.dumps([action["href"], headers])
             sealed = self._vault.seal(link, "lfs", holder.turn.id, _METHODS.get(name))
             actions[name] = {key: action[key] for key in ("expires_in", "expires_at") if key in action} | {
@@ -115,3 +116,13 @@ class LfsRoutes:
                 yield answer
         except (aiohttp.ClientError, TimeoutError) as error:  # whose text may hold the signed link
             raise Curable(f"Optio could not reach the host's LFS store ({type(error).__name__}).") from None
+
+
+def _refusal(reply: Reply, mirror: Mirror) -> web.Response:
+    """With the host's reason, since a spent LFS budget otherwise looks like a missing permission."""
+    reason = cut(reply.reason.replace(mirror.token, "[redacted]"), 500)
+    return web.json_response(
+        {"message": f"The host refused LFS for {mirror.url}: {reason}."},
+        status=max(reply.status, 403),  # on a 401, git-lfs would look for credentials of its own
+        content_type=_JSON,
+    )

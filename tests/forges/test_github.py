@@ -13,9 +13,10 @@ from optio.domain.addresses import GitPlatform, parse_repo
 from optio.domain.errors import Curable, Incurable
 from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState, Verdict
 from optio.forges import client
-from optio.forges.base import MergeRefused, NewPull
+from optio.forges.base import MergeRefused, NewPull, NotYet
 from optio.forges.github import GitHub
 from optio.forges.github_app import App
+from optio.forges.mirror import Mirror
 from tests.support.hosts import fake_github
 
 NEW = NewPull("work", "main", "Add a file", "Because.")
@@ -57,6 +58,7 @@ async def checks(forge):
 
 def test_the_api_is_where_github_serves_it():
     assert GitHub().api_url("https://github.com") == "https://api.github.com"
+    assert GitHub().api_url("https://acme.ghe.com") == "https://api.acme.ghe.com"
     assert GitHub().api_url("https://git.example.invalid") == "https://git.example.invalid/api/v3"
 
 
@@ -132,7 +134,7 @@ async def test_unreadable_check_runs_are_not_no_checks_and_do_not_hide_a_merge(f
     "path", ["1", "check-runs", "check-suites", "status", "runs", "reviews", "permission"]
 )
 async def test_any_failed_read_fails_the_snapshot(forge, github, repo, pull, path):
-    repo.set_check(pull.head_sha, "test", "success")
+    repo.set_check(pull.head_sha, "test", "pending")
     repo.review(1, "approve")
     await forge.snapshot(1)
     github.server.fail("GET", f"{repo.full_name}.*/{path}$", 502)
@@ -168,7 +170,7 @@ async def test_unsent_reviews_are_ignored_and_deleted_accounts_are_not_one_perso
     assert found == [(Verdict.CHANGES_REQUESTED, True), (Verdict.APPROVED, False)]
 
 
-async def test_an_idle_pull_request_costs_no_quota(connect, forge, github, repo, pull, token):
+async def test_an_idle_pull_request_costs_no_quota(connect, forge, github, repo, pull, token, sent):
     for number in range(4):
         repo.set_check(pull.head_sha, f"job {number}", "success")
         repo.review(1, "approve")
@@ -177,6 +179,7 @@ async def test_an_idle_pull_request_costs_no_quota(connect, forge, github, repo,
     before, used = await forge.snapshot(1), github.server.quota_used[token]
     assert await connect(github, repo, token).snapshot(1) == before
     assert github.server.quota_used[token] == used > 0
+    assert not [each for each in sent("GET") if each.path.endswith("/actions/runs")]
 
 
 async def test_a_review_is_seen_behind_a_full_page_that_has_not_changed(
@@ -188,6 +191,46 @@ async def test_a_review_is_seen_behind_a_full_page_that_has_not_changed(
     await forge.snapshot(1)
     repo.review(1, "request_changes", "Wait")
     assert (await forge.snapshot(1)).reviews[0].verdict is Verdict.CHANGES_REQUESTED
+
+
+async def test_a_long_list_of_issues_is_read_by_its_cursors(forge, repo):
+    numbers = [repo.open_issue("One of many") for _ in range(20)]
+    assert sorted(issue.number for issue in await forge.issues.changed(None, None)) == numbers
+
+
+@pytest.mark.parametrize("status", [301, 302])
+async def test_a_transferred_issue_keeps_the_number_that_it_had_here(forge, github, repo, status):
+    other = github.create_repo()
+    other.open_issue("Unrelated")
+    moved = f"{github.url}/api/v3/repositories/{other.state.id}/issues/{other.open_issue('Moved')}"
+    github.server.fail("GET", f"{repo.full_name}/issues/1", status, "Moved", headers={"Location": moved})
+    issue = await forge.issues.get(1)
+    assert (issue.number, issue.title) == (1, "Moved")
+
+
+async def test_a_merge_or_an_update_that_is_already_under_way_is_waited_for(forge, github, repo, pull):
+    github.server.fail("PUT", repo.full_name, 405, "Merge already in progress")
+    with pytest.raises(NotYet):
+        await forge.merge(1, pull.head_sha, MergeMethod.SQUASH)
+    with pytest.raises(NotYet):
+        await forge.update_branch(1, pull.head_sha)
+
+
+async def test_a_push_that_an_outage_rejects_may_be_tried_again(repo, token, tmp_path):
+    mirror = Mirror(tmp_path / "mirror.git", repo.url, GitPlatform.GITHUB, token, timeout_s=30)
+    await mirror.refresh()
+    (hook := repo.state.git.path / "hooks/pre-receive").parent.mkdir()
+    for said, kind in [("fatal error in commit_refs", Curable), ("GH013: rule violations", Incurable)]:
+        hook.write_text(f"#!/bin/sh\necho {said}\nexit 1\n")
+        hook.chmod(0o755)
+        with pytest.raises(kind, match=said):
+            await mirror.push(repo.head("work"), "another")
+
+
+async def test_an_apps_token_is_a_valid_token_though_it_has_no_profile(forges, github, token):
+    github.server.fail("GET", "/user$", 403, "Resource not accessible by integration")
+    await forges.validate_token(GitPlatform.GITHUB, github.url, token)
+    assert github.server.requests[-1].status == 403
 
 
 async def test_a_list_past_the_cap_is_an_error_and_not_a_shorter_list(forge, github, repo, pull):
@@ -203,6 +246,7 @@ async def test_a_list_past_the_cap_is_an_error_and_not_a_shorter_list(forge, git
         (403, "You have exceeded a secondary rate limit.", {"Retry-After": "17"}, 17),
         (403, "You have exceeded a secondary rate limit.", {}, 60),
         (429, "Too Many Requests", {}, 60),
+        (422, "Validation Failed: was submitted too quickly", {}, 60),
     ],
 )
 async def test_a_secondary_limit_is_obeyed(forge, github, repo, status, message, headers, wait):
@@ -277,14 +321,14 @@ async def test_a_token_that_the_host_echoes_is_redacted(forge, github, repo, tok
 async def test_a_long_log_is_read_in_little_memory_and_without_the_token(forge, repo, pull):
     job = repo.set_check(pull.head_sha, "tests", "failure", says="passed\n" * 4_500_000 + "assert 1 == 2")
     note = {"path": "new.txt", "start_line": 1, "annotation_level": "failure", "message": "Too new"}
-    repo.state.annotations[job] = [note]
+    repo.state.annotations[job] = [note, note | {"message": None, "title": "Untold"}]
     [check] = (await forge.snapshot(1)).checks
     tracemalloc.start()
     failure = await forge.explain(check)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert failure.log.endswith("passed\nassert 1 == 2")
-    assert failure.annotations == ("new.txt:1: Too new",)
+    assert failure.annotations == ("new.txt:1: Too new", "new.txt:1: Untold")
     assert peak < 15 << 20
 
 
@@ -318,10 +362,27 @@ async def test_an_apps_token_reaches_one_repo_and_is_renewed_before_it_ends(forg
     with pytest.raises(Incurable):
         await connect(github, other, renewed).describe()
 
+    other.rename()
     for wrong, message in [
+        ({"of": other}, "add it by its new URL"),
         ({"of": github.create_repo()}, "Install the App on that repo"),
         ({"app": App("1", made.pem)}, "Check GITHUB_APP_ID"),
         ({"app": App("1", "hush")}, "is not an App's private key"),
     ]:
         with pytest.raises(Incurable, match=message):
             await token(**wrong)
+
+
+async def test_an_apps_new_token_is_waited_for_and_shares_its_installations_pause(forges, github, repo):
+    other = github.create_repo()
+    made = github.server.new_app(repo.state, other.state)
+    github.server.fail("GET", f"{repo.full_name}$", 401, "Bad credentials")
+    first, second = [
+        await forges.open_as_app(parse_repo(each.url), App(str(made.id), made.pem)) for each in (repo, other)
+    ]
+    assert (await first.describe()).is_private
+
+    github.server.fail("GET", f"{repo.full_name}$", 429, "Too Many Requests")
+    for forge in first, second:
+        with pytest.raises(Curable, match="rate-limited"):
+            await forge.describe()

@@ -38,7 +38,7 @@ class App:
         return claims["exp"] - datetime.now(UTC).timestamp() <= 600
 
     def mint(self, repo_names):
-        token = f"ghs_{secrets.token_hex(18)}"
+        token = f"ghs_{self.id}_{'.'.join(secrets.token_urlsafe(120) for _ in range(3))}"
         names = repo_names or [repo.name for repo in self.installed_on]
         self.grants[token] = Grant(names, datetime.now(UTC) + self.token_life)
         return {"token": token, "expires_at": f"{self.grants[token].expires_at:%FT%TZ}"}

@@ -27,7 +27,7 @@ class Description:
     def check_request(self, method, template, query, body):
         operation = self._document["paths"][template][method.lower()]
         known = {self._follow(parameter)["name"] for parameter in operation.get("parameters", ())}
-        if unknown := set(query) - known:
+        if unknown := set(query) - known - {"after"}:  # a cursor, which only its links tell of
             raise Violation(f"{method} {template} has no parameter {unknown}")
         if body is not None:
             schema = self._schema(operation["requestBody"])

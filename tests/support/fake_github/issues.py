@@ -17,7 +17,7 @@ def _list(call):
         and each.updated_at >= call.query.get("since", "")
     ]
     latest_first = sorted(wanted, key=lambda each: (each.updated_at, each.number), reverse=True)
-    return [_issue(call, each) for each in call.page(latest_first)]
+    return [_issue(call, each) for each in call.page_by_cursor(latest_first)]
 
 
 @route("GET", ISSUE)

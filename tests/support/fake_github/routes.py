@@ -8,6 +8,7 @@ from tests.support.fake_github.state import Refused, Repo, next_id
 
 REPO = "/repos/{owner}/{repo}"
 UNFINISHED = ("queued", "in_progress", "waiting", "requested", "pending")
+PAGES_WITHOUT_CURSOR = 3
 ROUTES = []
 
 
@@ -41,6 +42,17 @@ class Call:
             self.reply_headers["Link"] = f'<{self.host_url}{self.path}?{query}>; rel="next"'
         return items[size * (number - 1) : size * number]
 
+    def page_by_cursor(self, items):
+        """GitHub refuses the far pages of a long list of issues unless its own links are followed."""
+        number, start = int(self.query.get("page", 1)), int(self.query.get("after", 0))
+        if number > PAGES_WITHOUT_CURSOR and not start:
+            raise Refused(422, "Pagination with the page parameter is not supported for large datasets")
+        page = self.page(items)
+        if link := self.reply_headers.get("Link"):
+            cursor = urlencode(self.query | {"page": number + 1, "after": start + len(page)})
+            self.reply_headers["Link"] = f'{link.partition("?")[0]}?{cursor}>; rel="next"'
+        return page
+
     def counted(self, name, items):
         return {"total_count": len(items), name: self.page(items)}
 
@@ -69,7 +81,9 @@ def _installation(call):
 
 @route("POST", "/app/installations/{installation_id}/access_tokens", 201)
 def _access_token(call):
-    return call.app.mint(call.body.get("repositories"))
+    if set(names := call.body.get("repositories", ())) - {repo.name for repo in call.app.installed_on}:
+        raise Refused(422, "There is at least one repository that does not exist or is not accessible")
+    return call.app.mint(names)
 
 
 @route("GET", f"{REPO}/rules/branches/{{branch}}")

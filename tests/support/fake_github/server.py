@@ -104,6 +104,7 @@ class FakeGitHub:
             if template.startswith(REPO):
                 app.router.add_route(method, API + template.replace(REPO, "/repositories/{id}"), endpoint)
         app.router.add_route("GET", "/_storage/{job}", self._stored_log)
+        app.router.add_route("POST", "/{owner}/{repo}/info/lfs/objects/batch", self._git)  # to refuse
         app.router.add_route("*", "/{owner}/{repo}/{service:info/refs|git-(upload|receive)-pack}", self._git)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
@@ -219,7 +220,7 @@ class FakeGitHub:
     async def _git(self, request, seen, refusal):
         parts, body = request.match_info, await request.read()
         if refusal:
-            return web.Response(status=refusal.status, headers=refusal.headers, text=refusal.body["message"])
+            return web.json_response(refusal.body, status=refusal.status, headers=refusal.headers)
         if not (login := self._login(seen.token, request)):
             challenge = {"WWW-Authenticate": 'Basic realm="GitHub"'}
             return web.Response(status=401, headers=challenge, text="Invalid username or token.")

@@ -190,6 +190,8 @@ class Repo:
         base, head = self.git.heads()[pull.base], self.true_head(pull)
         if expected_head != head:
             raise Refused(422, "expected head sha didn't match current head ref.")
+        if not self.git.log(f"{head}..{base}"):
+            raise Refused(422, "There are no new commits on the base branch.")
         if not (tree := self._merged_tree(head, base)):
             raise Refused(422, "merge conflict between base and head")
         self.git.move(pull.branch, self.git.commit_tree(tree, [head, base], f"Merge branch '{pull.base}'"))
