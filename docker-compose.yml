@@ -40,6 +40,7 @@ services:
     environment:
       POSTGRES_USER: optio
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    shm_size: 256mb # parallel queries outgrow Docker's 64 MB
     volumes: ["postgres:/var/lib/postgresql"]
     healthcheck:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=optio]

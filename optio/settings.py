@@ -1,7 +1,10 @@
 """Every setting, read from the environment as `OPTIO_` plus its name in capitals."""
 
 import os
+import re
+from contextlib import suppress
 from decimal import Decimal
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -48,12 +51,33 @@ def host_and_port(address: str) -> tuple[str, int]:
     return parts.hostname, parts.port or 80
 
 
+def _postgres_servers(url: str) -> list[tuple[str, int]]:
+    """As libpq reads them: a URL may name several, and may name them in its query."""
+    from psycopg import ProgrammingError, conninfo  # slow to load
+
+    with suppress(ProgrammingError, ValueError):  # their messages quote the password
+        given = conninfo.conninfo_to_dict(url)
+        hosts = str(given.get("hostaddr") or given.get("host") or "").split(",")
+        ports = [int(port or 5432) for port in str(given.get("port", "")).split(",")]
+        if not any("@" in host for host in hosts):
+            return [(host, port) for host, port in zip(hosts, cycle(ports)) if host and host[0] != "/"]
+    raise Invalid(
+        "must be like postgresql://user:password@host/database, with only libpq's parameters, "
+        "and with any %, / or @ in the password percent-encoded"
+    )
+
+
+def _database_url(secret: SecretStr) -> SecretStr:
+    url = re.sub(r"^(postgres\w*)\+\w+:", r"\1:", secret.get_secret_value().strip())  # SQLAlchemy's driver
+    _postgres_servers(url)
+    return SecretStr(url)
+
+
 BaseUrl = Annotated[
     str, BeforeValidator(lambda url: url.strip().rstrip("/")), Field(pattern=r"^https?://[^\s/]\S*$")
 ]
-Listener = AfterValidator(lambda address: host_and_port(address) and address)
-
-
+_HOST_AND_PORT = AfterValidator(lambda address: host_and_port(address) and address)
+Address = Annotated[str, Field(pattern=r":\d+$"), _HOST_AND_PORT]
 _RULES = BeforeValidator(lambda rules: admittance.parse_rules(rules) if isinstance(rules, str) else rules)
 
 
@@ -77,9 +101,9 @@ class Settings(BaseSettings):
     npm_registry: BaseUrl = "https://registry.npmjs.org"
     """Where agent CLIs are fetched from."""
 
-    database_url: SecretStr | None = None
+    database_url: Annotated[SecretStr, AfterValidator(_database_url)] | None = None
     """Your own PostgreSQL, as `postgresql://user:password@host/database`."""
-    temporal_address: str | None = None
+    temporal_address: Address | None = None
     """Your own Temporal, as `host:port`."""
     temporal_namespace: str = "default"
     """The Temporal namespace."""
@@ -133,9 +157,9 @@ class Settings(BaseSettings):
     git_author_email: str = "optio@users.noreply.invalid"
     """That author's address."""
 
-    gateway_url: Annotated[BaseUrl, Listener] | None = None
+    gateway_url: Annotated[BaseUrl, _HOST_AND_PORT] | None = None
     """Where pods find the gateway, as `http://host:port`. The Kubernetes runtime needs it."""
-    gateway_listen: Annotated[str, Field(pattern=r":\d+$"), Listener] | None = None
+    gateway_listen: Address | None = None
     """Where a worker's gateway listens for pods, as `host:port`. By default, those of its URL."""
     namespace: str = "optio"
     """The Kubernetes namespace that pods run in."""
@@ -195,7 +219,7 @@ class Settings(BaseSettings):
     """Of Optio's own log."""
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "warning"
     """At `info`, each change of a task's state is logged."""
-    metrics_listen: Annotated[str, Field(pattern=r":\d+$"), Listener] | None = None
+    metrics_listen: Address | None = None
     """Where to serve `/metrics` and `/alive`, with no authentication, as `host:port`."""
     log_retention_days: Days | None = None
     """How long a finished run keeps its log and its saved work. By default, for ever."""
@@ -225,6 +249,12 @@ class Settings(BaseSettings):
         ):
             raise Invalid("must be set for single sign-on, as must OPTIO_OIDC_CLIENT_ID and OPTIO_PUBLIC_URL")
         return rules
+
+    @property
+    def own_servers(self) -> list[tuple[str, int]]:
+        """The hosts and ports of PostgreSQL and Temporal, which no sandbox may reach."""
+        servers = _postgres_servers(self.database_url.get_secret_value()) if self.database_url else []
+        return servers + ([host_and_port(self.temporal_address)] if self.temporal_address else [])
 
     @property
     def gateway_address(self) -> tuple[str, int] | None:

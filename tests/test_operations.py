@@ -5,22 +5,19 @@ import json
 import ssl
 import subprocess
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
+from datetime import timedelta
 from uuid import uuid4
 
 import httpx
 import psycopg
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from prometheus_client.parser import text_string_to_metric_families
 
 from optio.domain.errors import CannotStart
 from optio.sandboxes.runner.relay import splice
 from optio.settings import Settings
 from optio.temporal.client import Temporal
+from tests.support.certificates import certificate
 from tests.support.server import OPTIO, running
 from tests.support.waiting import free_port, until
 
@@ -110,28 +107,6 @@ def test_a_backup_of_a_running_install_is_restored_whole_and_carries_on(server, 
         )
         repo.merge(1)
         again.wait_for(watched, "completed")
-
-
-def certificate(folder, name, signer=None):
-    key, subject, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string(f"CN={name}"),
-        datetime.now(UTC),
-    )
-    issuer, issuers_key = signer or (subject, key)
-    draft = x509.CertificateBuilder(
-        issuer, subject, key.public_key(), x509.random_serial_number(), now - timedelta(1), now + timedelta(1)
-    )
-    draft = draft.add_extension(x509.BasicConstraints(ca=not signer, path_length=None), critical=True)
-    draft = draft.add_extension(
-        x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False
-    )
-    pem = serialization.Encoding.PEM
-    (folder / f"{name}.crt").write_bytes(draft.sign(issuers_key, hashes.SHA256()).public_bytes(pem))
-    (folder / f"{name}.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return subject, key
 
 
 @asynccontextmanager

@@ -1,5 +1,3 @@
-from uuid import uuid4
-
 import pytest
 
 from optio.sandboxes.kubernetes.status import Pod
@@ -10,13 +8,16 @@ from optio.sandboxes.kubernetes.status import Pod
     [
         ("ErrImagePull", "a:1: not found", True),
         ("ImagePullBackOff", 'Back-off pulling image "a:1": ErrImagePull: a:1: not found', True),
+        ("ErrImagePull", "unexpected status from HEAD request to https://a/1: 403 Forbidden", True),
+        ("ErrImagePull", "unexpected status from HEAD request to https://a/1: 502 Bad Gateway", False),
+        ("ErrImagePull", "failed to copy: read tcp 10.0.0.1:500: connection reset by peer", False),
         ("ErrImagePull", "pull QPS exceeded", False),
         ("ErrImagePull", "unexpected status: 429 Too Many Requests", False),
         ("ImagePullBackOff", 'Back-off pulling image "a:1": ErrImagePull: pull QPS exceeded', False),
         ("ImagePullBackOff", 'Back-off pulling image "a:1"', False),
     ],
 )
-def test_a_pull_that_was_only_throttled_is_waited_for(reason, message, is_final):
+def test_a_pull_that_may_work_later_is_waited_for(reason, message, is_final):
     container = {"name": "agent", "state": {"waiting": {"reason": reason, "message": message}}}
-    pod = {"metadata": {"labels": {"optio/sandbox": uuid4()}}, "status": {"containerStatuses": [container]}}
+    pod = {"status": {"containerStatuses": [container]}}
     assert bool(Pod.model_validate(pod).flaw) == is_final

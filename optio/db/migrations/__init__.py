@@ -5,10 +5,12 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 from optio.db.database import Lock, Transaction
 from optio.domain.errors import CannotStart
+
+OLDEST_POSTGRES = 14
 
 
 def alembic_config(connection: Connection) -> Config:
@@ -18,10 +20,21 @@ def alembic_config(connection: Connection) -> Config:
 
 
 async def migrate(tx: Transaction) -> None:
+    await _require_fit_server(tx)
     await tx.lock(Lock.MIGRATION)
     try:
         await tx.connection.run_sync(lambda connection: command.upgrade(alembic_config(connection), "head"))
     except CommandError as error:
         raise CannotStart(
-            f"The database was written by a newer Optio. Upgrade this one. ({error})"
+            "The database was written by a newer Optio, or by another program. "
+            f"Upgrade this one, or give it a database of its own. ({error})"
         ) from error
+
+
+async def _require_fit_server(tx: Transaction) -> None:
+    facts = select(func.current_setting("server_version_num"), func.current_setting("server_encoding"))
+    version, encoding = (await tx.execute(facts)).one()
+    if (major := int(version) // 10_000) < OLDEST_POSTGRES:
+        raise CannotStart(f"Optio needs PostgreSQL {OLDEST_POSTGRES} or newer, and this is {major}.")
+    if encoding != "UTF8":
+        raise CannotStart(f"The database's encoding is {encoding}. Make one with ENCODING 'UTF8'.")

@@ -3,18 +3,21 @@
 import asyncio
 import json
 import os
+import random
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from http import HTTPStatus
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import aiohttp
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
-from optio.domain.errors import Curable, Incurable
+from optio.domain.errors import Curable, Incurable, OptioError
 from optio.sandboxes.kubernetes.status import Pod
 from optio.sandboxes.kubernetes.stream import Stream
 
@@ -23,6 +26,10 @@ _TIMEOUT_S = 30
 _WATCH_S = 25  # the server ends a watch before its silence can look like a dead connection
 _EXEC_STARTS = 8  # two dozen at once stall a pod's container runtime
 _REFUSALS = {400, 401, 403, 404, 422}
+_TRIES, _LONGEST_PAUSE_S = 10, 5
+_JSON = "application/json"
+# Each pod's spec holds the runner's code.
+_ONLY_METADATA = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1, {_JSON}"
 
 
 class Cluster:
@@ -32,6 +39,8 @@ class Cluster:
         self.namespace = namespace
         self._pods = f"/api/v1/namespaces/{namespace}/pods"
         self._config = Configuration()
+        # From 3.13, Python refuses authorities that kubectl takes, such as those of older EKS clusters.
+        self._config.disable_strict_ssl_verification = True
         self._session: aiohttp.ClientSession | None = None
         self._signing_in = asyncio.Lock()
         self._exec_starts = asyncio.Semaphore(_EXEC_STARTS)
@@ -48,18 +57,14 @@ class Cluster:
 
     async def ensure_policy(self, manifest: Json) -> None:
         path = f"/apis/networking.k8s.io/v1/namespaces/{self.namespace}/networkpolicies"
-        async with self._request("POST", path, json=manifest) as reply:
-            if reply.status != HTTPStatus.CONFLICT:
-                await _check(reply)
+        await self._call("POST", path, json=manifest, tolerating="AlreadyExists")
 
     async def delete(self, name: str) -> None:
-        async with self._request("DELETE", f"{self._pods}/{name}") as reply:
-            if reply.status != HTTPStatus.NOT_FOUND:
-                await _check(reply)
+        await self._call("DELETE", f"{self._pods}/{name}", tolerating="NotFound")
 
-    async def pods(self, **selectors: str) -> list[Pod]:
-        found = await self._call("GET", self._pods, params=selectors)
-        return [Pod.model_validate(pod) for pod in found["items"]]
+    async def labels_of_pods(self, **selectors: str) -> list[dict[str, str]]:
+        found = await self._call("GET", self._pods, params=selectors, accept=_ONLY_METADATA)
+        return [pod["metadata"]["labels"] for pod in found["items"] or ()]
 
     async def watch(self, name: str) -> AsyncGenerator[Pod]:
         """The pod as it is, and after each change. Ends when it is gone."""
@@ -68,13 +73,13 @@ class Cluster:
             yield Pod.model_validate(found["items"][0])
             since = {"resourceVersion": found["metadata"]["resourceVersion"], "timeoutSeconds": _WATCH_S}
             async with self._request("GET", self._pods, params={"watch": 1, **selector, **since}) as reply:
-                await _check(reply)
-                async for line in reply.content:
-                    if (event := json.loads(line))["type"] == "ERROR":
-                        break
-                    yield Pod.model_validate(event["object"])
-                    if event["type"] == "DELETED":
-                        return
+                with suppress(aiohttp.ClientError):  # a server that restarts cuts its watches
+                    async for line in reply.content:
+                        if (event := json.loads(line))["type"] == "ERROR":
+                            break
+                        yield Pod.model_validate(event["object"])
+                        if event["type"] == "DELETED":
+                            return
 
     async def execute(self, name: str, container: str, argv: Sequence[str]) -> Stream:
         params = [("container", container), *(("command", word) for word in argv)]
@@ -90,24 +95,32 @@ class Cluster:
 
     async def _call(self, method: str, path: str, **request: Any) -> Json:
         async with self._request(method, path, **request) as reply:
-            await _check(reply)
             return dict(await reply.json())
 
     @asynccontextmanager
-    async def _request(self, method: str, path: str, **request: Any) -> AsyncIterator[aiohttp.ClientResponse]:
-        async with (
-            self._reaching() as (session, options),
-            session.request(method, f"{self._config.host}{path}", **request, **options) as reply,
-        ):
-            yield reply
+    async def _request(
+        self, method: str, path: str, tolerating: str | None = None, accept: str = _JSON, **request: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A reply that is a success, or a failure whose reason is the tolerated one."""
+        for tries in count(1):
+            async with (
+                self._reaching(Accept=accept) as (session, options),
+                session.request(method, f"{self._config.host}{path}", **request, **options) as reply,
+            ):
+                if reply.ok or (failure := await _Failure.of(reply)).reason == tolerating:
+                    yield reply
+                    return
+            if not failure.is_passing or tries == _TRIES:
+                raise failure.error
+            await asyncio.sleep(failure.retry_after_s or random.uniform(0, 0.1 * tries))
 
     @asynccontextmanager
-    async def _reaching(self) -> AsyncIterator[tuple[aiohttp.ClientSession, Json]]:
+    async def _reaching(self, **headers: str) -> AsyncIterator[tuple[aiohttp.ClientSession, Json]]:
         async with self._signing_in:
             session = self._session = self._session or await self._open()
             token = await self._config.get_api_key_with_prefix("BearerToken")
         options = {
-            "headers": {"Authorization": token} if token else {},
+            "headers": headers | ({"Authorization": token.strip()} if token else {}),
             "proxy": self._config.proxy,
             "server_hostname": self._config.tls_server_name,
         }
@@ -142,11 +155,27 @@ class Cluster:
         )
 
 
-async def _check(reply: aiohttp.ClientResponse) -> None:
-    if reply.ok:
-        return
-    is_status = reply.content_type == "application/json"
-    message = (await reply.json()).get("message") if is_status else reply.reason
-    if reply.status in _REFUSALS:
-        raise Incurable(f"Kubernetes refused: {message}")
-    raise Curable(f"Kubernetes answered with status {reply.status}: {message}")
+@dataclass(frozen=True)
+class _Failure:
+    status: int
+    reason: str
+    message: str
+    retry_after_s: int
+
+    @classmethod
+    async def of(cls, reply: aiohttp.ClientResponse) -> Self:
+        said = await reply.json() if reply.content_type == _JSON else {}
+        wait = reply.headers.get("Retry-After", "")
+        seconds = min(int(wait), _LONGEST_PAUSE_S) if wait.isdecimal() else 0
+        return cls(reply.status, said.get("reason", ""), said.get("message", reply.reason), seconds)
+
+    @property
+    def is_passing(self) -> bool:
+        """Optio updates nothing, so a `Conflict` is two creations that raced for a quota's counter."""
+        return self.status == HTTPStatus.TOO_MANY_REQUESTS or self.reason == "Conflict"
+
+    @property
+    def error(self) -> OptioError:
+        if self.status in _REFUSALS:
+            return Incurable(f"Kubernetes refused: {self.message}")
+        return Curable(f"Kubernetes answered with status {self.status}: {self.message}")

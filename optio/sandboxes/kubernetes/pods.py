@@ -14,7 +14,14 @@ from optio.sandboxes.base import Runner, RunnerUnreachable, SandboxLost
 from optio.sandboxes.connection import Connection, OtherProtocol
 from optio.sandboxes.kubernetes.cluster import Cluster
 from optio.sandboxes.kubernetes.fence import Fence
-from optio.sandboxes.kubernetes.manifest import CONTAINER, INSTALL_LABEL, manifest, pod_name, script
+from optio.sandboxes.kubernetes.manifest import (
+    CONTAINER,
+    INSTALL_LABEL,
+    SANDBOX_LABEL,
+    manifest,
+    pod_name,
+    script,
+)
 from optio.sandboxes.kubernetes.shipping import Shipper
 from optio.sandboxes.kubernetes.status import GONE, Pod
 from optio.sandboxes.kubernetes.stream import Stream
@@ -95,8 +102,8 @@ class PodSandboxes:
 
     async def existing(self) -> set[UUID]:
         ended = {sandbox for sandbox, link in self._links.items() if link.last_state.done()}
-        ours = await self._cluster.pods(labelSelector=f"{INSTALL_LABEL}={self._install}")
-        found = {pod.sandbox for pod in ours}
+        ours = await self._cluster.labels_of_pods(labelSelector=f"{INSTALL_LABEL}={self._install}")
+        found = {UUID(labels[SANDBOX_LABEL]) for labels in ours}
         for sandbox in ended - found:  # another worker destroyed it
             await self._disconnect(sandbox)
         return found
@@ -107,7 +114,9 @@ class PodSandboxes:
 
     async def _exists(self, sandbox: UUID) -> bool:
         with suppress(OptioError):
-            return bool(await self._cluster.pods(fieldSelector=f"metadata.name={pod_name(sandbox)}"))
+            return bool(
+                await self._cluster.labels_of_pods(fieldSelector=f"metadata.name={pod_name(sandbox)}")
+            )
         return False
 
     async def _await_runner(self, sandbox: UUID, image: str) -> None:

@@ -2,19 +2,20 @@
 
 import os
 import re
-from uuid import UUID
 
 from pydantic import AliasPath, Field
 
 from optio.domain.values import Record
-from optio.sandboxes.kubernetes.manifest import CONTAINER, SANDBOX_LABEL
+from optio.sandboxes.kubernetes.manifest import CONTAINER
 
 GONE = "The pod was deleted, or went with its node."
 
 _CANNOT_PULL = {"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}
-# The kubelet pulls again after its own or the registry's rate limit. An older one's back-off gives no cause.
+# The kubelet pulls again after a rate limit or a registry's hiccup. An older one's back-off gives no cause.
 _MAY_PULL_LATER = re.compile(
-    r'pull QPS exceeded|toomanyrequests|Too Many Requests|^Back-off pulling image "[^"]*"$'
+    r"pull QPS exceeded|toomanyrequests|Too Many Requests|: 50[0234] [A-Z]"
+    r"|connection reset|unexpected EOF|TLS handshake timeout"
+    r'|^Back-off pulling image "[^"]*"$'
 )
 _CANNOT_EXECUTE = {"StartError", "ContainerCannotRun"}
 
@@ -47,7 +48,6 @@ class _Status(_Remark):
 
 
 class Pod(Record):
-    sandbox: UUID = Field(validation_alias=AliasPath("metadata", "labels", SANDBOX_LABEL))
     deleted_at: str | None = Field(None, validation_alias=AliasPath("metadata", "deletionTimestamp"))
     node: str | None = Field(None, validation_alias=AliasPath("spec", "nodeName"))
     status: _Status
