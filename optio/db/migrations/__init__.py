@@ -32,9 +32,11 @@ async def migrate(tx: Transaction) -> None:
 
 
 async def _require_fit_server(tx: Transaction) -> None:
-    facts = select(func.current_setting("server_version_num"), func.current_setting("server_encoding"))
-    version, encoding = (await tx.execute(facts)).one()
-    if (major := int(version) // 10_000) < OLDEST_POSTGRES:
+    version, encoding = [
+        await tx.value(select(func.current_setting(name)))
+        for name in ("server_version_num", "server_encoding")
+    ]
+    if (major := int(version or 0) // 10_000) < OLDEST_POSTGRES:
         raise CannotStart(f"Optio needs PostgreSQL {OLDEST_POSTGRES} or newer, and this is {major}.")
     if encoding != "UTF8":
         raise CannotStart(f"The database's encoding is {encoding}. Make one with ENCODING 'UTF8'.")

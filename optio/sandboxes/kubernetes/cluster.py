@@ -164,10 +164,10 @@ class _Failure:
 
     @classmethod
     async def of(cls, reply: aiohttp.ClientResponse) -> Self:
-        said = await reply.json() if reply.content_type == _JSON else {}
+        said: Json = await reply.json() if reply.content_type == _JSON else {}
         wait = reply.headers.get("Retry-After", "")
         seconds = min(int(wait), _LONGEST_PAUSE_S) if wait.isdecimal() else 0
-        return cls(reply.status, said.get("reason", ""), said.get("message", reply.reason), seconds)
+        return cls(reply.status, said.get("reason", ""), said.get("message", str(reply.reason)), seconds)
 
     @property
     def is_passing(self) -> bool:

@@ -25,7 +25,7 @@ _CLAIM = (
     .values(tries=Notice.tries + 1, due_at=func.now() + timedelta(seconds=3 * _TIMEOUT_S))
     .returning(Notice)
 )
-_UNTIL_NEXT = select(func.min(Notice.due_at) - func.now())  # by the clock that says what is due
+_UNTIL_NEXT = select(func.extract("epoch", func.min(Notice.due_at) - func.now()))  # by the database's clock
 
 
 async def send_due(core: Core) -> float | None:
@@ -34,8 +34,8 @@ async def send_due(core: Core) -> float | None:
         claimed = await tx.all(_CLAIM)
     await asyncio.gather(*(_send(core, notice) for notice in claimed))
     async with core.db.autocommit() as tx:
-        wait: timedelta | None = await tx.value(_UNTIL_NEXT)
-    return None if wait is None else wait.total_seconds()
+        seconds = await tx.value(_UNTIL_NEXT)
+    return None if seconds is None else float(seconds)
 
 
 async def _send(core: Core, notice: Notice) -> None:
