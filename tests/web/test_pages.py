@@ -257,6 +257,20 @@ def test_a_flood_of_lines_is_followed_to_its_end(visit, optio):
     assert numbers == list(range(numbers[0], 30001))
 
 
+def test_a_log_catches_up_after_a_read_has_failed(visit, server, optio):
+    run = optio.wait_for(optio.run(optio.define("sleep 600")), "running")["id"]
+    page = visit(optio, f"/tasks/{run}")
+    expect(page.locator("#prompt")).to_be_visible()
+    visit.expect_error("ERR_FAILED")
+    page.route("**/logs?limit=200*", lambda route: route.abort())
+    history.add_log(server, run, 3000)
+    optio.post(f"/api/tasks/{run}/cancel")
+    expect(page.locator("#log-end")).to_have_attribute("hidden", "")
+    page.unroute_all()
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page.locator('[data-seq="3000"]')).to_be_in_viewport()
+
+
 def test_the_list_is_live_filtered_in_its_address_and_acts_on_a_selection(visit, axe, server, optio, github):
     repo = optio.add_repo(github)
     history.add_tasks(server, optio, 60, repos=[repo.url])

@@ -107,11 +107,13 @@ export class Log {
     const isNext = entries.at(-1).seq === this.#last + entries.length;
     const fits = isNext && entries.length + (this.isFollowing ? 0 : this.#list.childElementCount) <= MAX_SHOWN;
     if (fits) this.#append(entries);
-    else if (this.isFollowing) await this.#showEnd();
-    else {
-      this.#hasEnd = false;
-      this.#settle();
-    }
+    else if (!this.isFollowing) this.#fallBehind();
+    else await this.#showEnd().catch(() => this.#fallBehind()); // the page's next redraw follows again
+  }
+
+  #fallBehind() {
+    this.#hasEnd = false;
+    this.#settle();
   }
 
   #append(entries) {
