@@ -34,6 +34,19 @@ def test_a_monthly_budget_stops_the_spending_until_it_is_raised(optio, cli, scop
     optio.wait_for(stopped["id"], "completed")
 
 
+def test_subtasks_count_against_the_budget_of_the_definition_that_they_descend_from(optio, github):
+    def subtask(parent, command):
+        body = {"title": "More", "prompt": "Do it", "command": command}
+        return optio.post(f"/api/tasks/{parent}/subtasks", body)["subtask"]["id"]
+
+    blueprint = optio.define("true", type="repo-blueprint", repoUrl=optio.add_repo(github).url, title="Work")
+    optio.call("PUT", "/api/budgets", {"definitionId": blueprint, "monthlyUsd": "0.001"}, 200)
+    stopped = optio.wait_for(subtask(subtask(optio.run(blueprint), "true"), CALL), "needs_attention")
+    assert stopped["errorMessage"].startswith("Its definition has spent this month's budget.")
+    [share] = optio.get("/api/costs")["byDefinition"]
+    assert (share["key"], share["costUsd"]) == (blueprint, "0.001512")
+
+
 def test_a_rejected_key_holds_the_tasks_behind_it_until_the_secret_changes(optio):
     job = optio.define(prompt="{{script}}", maxConcurrent=1)
     first, second = optio.run(job, script="WAIT: 1\nFAIL: 401"), optio.run(job, script="SAY: fine")

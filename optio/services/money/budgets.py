@@ -20,17 +20,13 @@ _THIS_MONTH = cast(func.date_trunc("month", func.now()), Date)
 SPENT = case((MonthlyBudget.month == _THIS_MONTH, MonthlyBudget.spent_usd), else_=0)
 _KEY = ["workspace_id", "subject"]
 
-SPENT_BY_RUN = (
-    select(MonthlyBudget.subject)
-    .where(
-        MonthlyBudget.workspace_id == Run.workspace_id,
-        MonthlyBudget.subject.in_([literal(WORKSPACE), Run.agent_type, cast(Run.definition_id, Text)]),
-        MonthlyBudget.monthly_usd <= SPENT,
-    )
-    .limit(1)
-    .scalar_subquery()
-)
-"""In a query of runs: the subject of a budget that covers the run, and has nothing left."""
+_IS_RUNS_OWN = MonthlyBudget.subject.in_([literal(WORKSPACE), Run.agent_type, cast(Run.definition_id, Text)])
+_EXHAUSTED = select(MonthlyBudget.subject).where(MonthlyBudget.monthly_usd <= SPENT).limit(1)
+
+SPENT_BY_RUN = _EXHAUSTED.where(
+    MonthlyBudget.workspace_id == Run.workspace_id, _IS_RUNS_OWN | Run.parent_task_id.is_not(None)
+).scalar_subquery()
+"""In a query of runs: the subject of a budget that has nothing left, and may cover the run."""
 
 
 class Limit(Record):
@@ -46,39 +42,25 @@ class Standing(Limit):
     spent_usd: Money
 
 
-def exhausted(subject: str) -> str:
-    whose = (
-        "The workspace"
-        if subject == WORKSPACE
-        else subject
-        if subject in list(AgentName)
-        else "Its definition"
-    )
-    return f"{whose} has spent this month's budget. Raise it with `optio budget set`, then resume the task."
-
-
 def _subjects(run: Run, definition_id: UUID | None) -> list[str]:
     return [str(subject) for subject in (WORKSPACE, run.agent_type, definition_id) if subject]
 
 
-async def spent(tx: Transaction, run: Run, definition_id: UUID | None) -> str | None:
-    """The subject of a budget that has nothing left."""
-    own = select(MonthlyBudget.subject).where(MonthlyBudget.workspace_id == run.workspace_id)
+async def refusal(tx: Transaction, run: Run, definition_id: UUID | None) -> str | None:
+    """Why the run may spend no more this month."""
     covers = MonthlyBudget.subject.in_(_subjects(run, definition_id))
-    return await tx.value(own.where(covers, MonthlyBudget.monthly_usd <= SPENT).limit(1))
+    subject = await tx.value(_EXHAUSTED.where(MonthlyBudget.workspace_id == run.workspace_id, covers))
+    if not subject:
+        return None
+    whose = {WORKSPACE: "The workspace", str(definition_id): "Its definition"}.get(subject, subject)
+    return f"{whose} has spent this month's budget. Raise it with `optio budget set`, then resume the task."
 
 
 async def count(tx: Transaction, run: Run, definition_id: UUID | None, amount: Decimal) -> None:
-    subjects = _subjects(run, definition_id)
-    rows = [
-        {"workspace_id": run.workspace_id, "subject": subject, "spent_usd": amount} for subject in subjects
-    ]
-    added = insert(MonthlyBudget).values([row | {"month": _THIS_MONTH} for row in rows])
-    await tx.execute(
-        added.on_conflict_do_update(
-            index_elements=_KEY, set_={"spent_usd": SPENT + amount, "month": _THIS_MONTH}
-        )
-    )
+    row = {"workspace_id": run.workspace_id, "month": _THIS_MONTH, "spent_usd": amount}
+    added = insert(MonthlyBudget).values([row | {"subject": each} for each in _subjects(run, definition_id)])
+    grown = {"month": _THIS_MONTH, "spent_usd": SPENT + amount}
+    await tx.execute(added.on_conflict_do_update(index_elements=_KEY, set_=grown))
 
 
 async def set_limit(tx: Transaction, caller: Caller, limit: Limit) -> None:

@@ -45,23 +45,29 @@ async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage
         output_tokens=func.coalesce(Run.output_tokens, 0) + usage.output_tokens,
     )
     async with db.transaction() as tx:
-        paying = await payer(tx, run)
+        paying, definition_id = await payer(tx, run), await _definition_behind(tx, run)
         recording = insert(Spend).on_conflict_do_nothing().returning(_COUNTED)
-        if (amount := await tx.value(recording, definition_id=paying.definition_id, **row)) is not None:
+        if (amount := await tx.value(recording, definition_id=definition_id, **row)) is not None:
             if paying is not run:
                 await tx.execute(totals.where(Run.id == paying.id))
             await tx.execute(totals.where(Run.id == run.id).values(model_used=usage.model))
-            await budgets.count(tx, run, paying.definition_id, amount)
+            await budgets.count(tx, run, definition_id, amount)
             if run.kind is Kind.APP_TASK:
-                await tx.execute(
-                    update(Agent).where(Agent.lane == run.lane).values(spent_usd=Agent.spent_usd + amount)
-                )
+                agent = update(Agent).where(Agent.lane == run.lane)
+                await tx.execute(agent.values(spent_usd=Agent.spent_usd + amount))
         await open_calls.remove(tx, call_id)
 
 
 async def payer(tx: Transaction, run: Run) -> Run:
     """The task whose total and budget take in what the run spends."""
     return await runs.get(tx, run.parent_task_id) if run.assessment and run.parent_task_id else run
+
+
+async def _definition_behind(tx: Transaction, run: Run) -> UUID | None:
+    """Subtasks and reviews count against the definition of the task that they descend from."""
+    while run.parent_task_id:
+        run = await runs.get(tx, run.parent_task_id)
+    return run.definition_id
 
 
 async def charge_reported(db: Database, turn: Turn, run: Run, report: Report) -> None:
@@ -85,9 +91,9 @@ async def counted(tx: Transaction, run: Run) -> Decimal:
 
 async def overspent(tx: Transaction, run: Run) -> Outcome | None:
     """How the run's turn must end, if its own budget or a monthly one has nothing left."""
-    spender, run = run, await payer(tx, run)
-    if subject := await budgets.spent(tx, spender, run.definition_id):
-        return held(Attention.OVER_BUDGET, budgets.exhausted(subject))
+    if refusal := await budgets.refusal(tx, run, await _definition_behind(tx, run)):
+        return held(Attention.OVER_BUDGET, refusal)
+    run = await payer(tx, run)
     is_spent = select(Agent.spent_usd >= Agent.budget_usd).where(Agent.lane == run.lane)
     if run.kind is Kind.APP_TASK and await tx.value(is_spent):
         return held(Attention.OVER_BUDGET, OVER_BUDGET)
