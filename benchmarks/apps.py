@@ -1,5 +1,6 @@
-"""App tasks: starting one, hearing of a change, a page of a large table, and what idle watches cost."""
+"""App tasks: a start, a change, a tool call, a page of a large table, and what idle watches cost."""
 
+import json
 import socket
 import time
 from contextlib import ExitStack
@@ -7,7 +8,7 @@ from contextlib import ExitStack
 import psycopg
 
 from benchmarks.workloads import median_ms, timed
-from tests.apps.support import Company, watching
+from tests.apps.support import Company, script, watching
 from tests.support.server import running
 
 ROWS, WATCHES, IDLE_S = 100_000, 500, 25
@@ -16,15 +17,33 @@ FILTERS = {
     "one_match": {"field": "number", "op": "eq", "value": ROWS - 1},
     "contains": {"field": "subject", "op": "contains", "value": "NUMBER 9999"},
 }
+_CALL_TOOLS = """
+calls = {
+    "data_get": dict(table="tickets", id=row),
+    "data_query": dict(table="big"),
+    "data_update": dict(table="tickets", ids=[row], patch=dict(reply_draft="Hello")),
+    "task_get": {},
+    "task_comment": dict(body="Hello"),
+}
+times = {name: [] for name in calls}
+for name, arguments in calls.items():
+    for _ in range(51):
+        began = time.perf_counter()
+        assert tool(name, **arguments).startswith("{")
+        times[name].append(time.perf_counter() - began)
+print("times", json.dumps(times), flush=True)
+time.sleep(600)
+"""
 
 
 def apps(folder, settings):
     with running(folder, **settings) as server:
         company = Company(server.client)
-        agent = company.agent(maxConcurrent=1)
+        agent = company.agent(script(f"row = '{company.row}'{_CALL_TOOLS}"), maxConcurrent=1)
         company.publish()
         figures = _pages(company.owner)
-        company.once(company.start(), "working")  # it takes the agent's one slot, so the others only queue
+        working = company.start()  # it keeps the agent's one slot, so the others only queue
+        figures |= _tool_calls(company.owner, working)
         people = [company.person() for _ in range(3)]
         starts = [timed(lambda person=person: company.start(person)) for person in people * 7]
         task = company.start()
@@ -48,6 +67,13 @@ def _pages(owner):
         ]
         figures[f"data_page_{name}_ms"] = median_ms(times)
     return figures
+
+
+def _tool_calls(owner, task):
+    """As an agent in its sandbox sees them."""
+    times = json.loads(owner.wait_for_log(task["id"], "times ").removeprefix("times "))
+    figures = {f"tool_{name}_ms": median_ms(each) for name, each in times.items()}
+    return figures | {"tool_first_call_ms": median_ms(times["data_get"][:1])}
 
 
 def _changes(company, agent, task):

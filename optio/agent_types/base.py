@@ -1,6 +1,5 @@
 """What Optio needs of an agent type."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +8,11 @@ from typing import Any, ClassVar
 from uuid import UUID
 
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
-from optio.domain.encoding import from_json
+from optio.domain.loose_json import parsed
 from optio.domain.turns import SUCCEEDED, Ending, Outcome, curable, incurable
 from optio.programs import NpmProgram
 
-_CANNOT_RUN = (126, 127)
+CANNOT_RUN = (126, 127)
 _PASSING_STATUSES = (408, 409, 429)
 
 
@@ -34,6 +33,10 @@ class Briefing:
     def cache(self) -> str:
         """A folder that the sandbox's turns share."""
         return str(PurePosixPath(self.home).parent.with_name("cache"))
+
+    @property
+    def mcp_config(self) -> str:
+        return f"{self.home}/mcp.json"
 
     def url_of(self, provider: Provider) -> str:
         return f"{self.gateway_url}/models/{provider}"
@@ -106,11 +109,7 @@ class JsonLinesAgent(AgentType):
     def read_event(self, event: dict[str, Any], report: Report) -> Iterable[LogEntry]: ...
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
-        try:  # the quick parser refuses the half surrogates that JavaScript's cuts leave
-            event = json.loads(line) if "\\ud" in line or "\\uD" in line else from_json(line)
-        except (ValueError, RecursionError):
-            event = None
-        if isinstance(event, dict):
+        if isinstance(event := parsed(line), dict):
             return self.read_event(event, report)
         return [LogEntry(LogType.TEXT, line)] if line.strip() else []
 
@@ -122,7 +121,7 @@ class JsonLinesAgent(AgentType):
         said = report.error or stderr.strip() or f"it exited with code {exit_code} and gave no result"
         if self.forgotten in f"{said}\n{stderr}":
             return Outcome(ending=Ending.FORGOTTEN, message="The conversation is gone, so a new one begins.")
-        if exit_code in _CANNOT_RUN:
+        if exit_code in CANNOT_RUN:
             return incurable(
                 f"{self.label} cannot be run in the sandbox: {said}. Check the copy on OPTIO_AGENT_PATH, "
                 "or remove it to have Optio fetch its own."

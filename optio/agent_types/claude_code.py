@@ -9,8 +9,9 @@ from uuid import UUID, uuid4
 
 from optio.agent_types import mcp
 from optio.agent_types.base import Briefing, Credential, JsonLinesAgent, Launch, flags
-from optio.agent_types.entries import count, dig, failure, said, text_of, tool_result, tool_use
+from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
+from optio.domain.loose_json import count, dig
 from optio.domain.secrets import CLAUDE_TOKEN, rejected
 from optio.domain.usage import Usage
 from optio.programs import NpmProgram
@@ -47,7 +48,7 @@ class ClaudeCode(JsonLinesAgent):
         return Credential(key, routed=True)
 
     def launch(self, briefing: Briefing) -> Launch:
-        recipe, mcp_config = briefing.recipe, f"{briefing.home}/mcp.json"
+        recipe, mcp_config = briefing.recipe, briefing.mcp_config
         servers, files = mcp.watched(briefing)
         options = {
             "--mcp-config": mcp_config,

@@ -4,21 +4,20 @@ import json
 from collections.abc import Iterable
 
 from optio.agent_types import mcp
-from optio.agent_types.base import AgentType, Briefing, Launch
+from optio.agent_types.base import CANNOT_RUN, AgentType, Briefing, Launch
 from optio.domain.agents import LogEntry, LogType, Provider, Report
 from optio.domain.turns import SUCCEEDED, Outcome, curable, incurable
 
 
 class Command(AgentType):
     def launch(self, briefing: Briefing) -> Launch:
-        mcp_config = f"{briefing.home}/mcp.json"
         env = {
-            "OPTIO_MCP_CONFIG": mcp_config,
+            "OPTIO_MCP_CONFIG": briefing.mcp_config,
             "ANTHROPIC_BASE_URL": briefing.url_of(Provider.ANTHROPIC),
             "OPENAI_BASE_URL": briefing.url_of(Provider.OPENAI),
             "GOOGLE_GEMINI_BASE_URL": briefing.url_of(Provider.GEMINI),
         } | {provider.key_name: briefing.token for provider in Provider}
-        files = {mcp_config: json.dumps({"mcpServers": mcp.plain(briefing)})}
+        files = {briefing.mcp_config: json.dumps({"mcpServers": mcp.plain(briefing)})}
         return Launch(["sh", "-c", briefing.recipe.command or ""], env, files, merge_stderr=True)
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
@@ -28,7 +27,7 @@ class Command(AgentType):
 
     def judge(self, exit_code: int, stderr: str, report: Report) -> Outcome:
         last_words = f": {report.answer}" if report.answer else ""
-        if exit_code in (126, 127):
+        if exit_code in CANNOT_RUN:
             return incurable(
                 f"The command names a program that cannot be run in the sandbox{last_words}. "
                 "Correct it, or put the program in a folder on OPTIO_AGENT_PATH."

@@ -8,8 +8,9 @@ from uuid import uuid4
 
 from optio.agent_types import mcp
 from optio.agent_types.base import Briefing, Credential, JsonLinesAgent, Launch, flags
-from optio.agent_types.entries import count, dig, failure, said, text_of, tool_result, tool_use
+from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
+from optio.domain.loose_json import count, dig
 from optio.domain.secrets import COPILOT_TOKEN
 from optio.domain.usage import Usage
 from optio.programs import NpmProgram
@@ -50,7 +51,7 @@ class Copilot(JsonLinesAgent):
         return Credential(key, routed=True)
 
     def launch(self, briefing: Briefing) -> Launch:
-        recipe, mcp_config = briefing.recipe, f"{briefing.home}/mcp.json"
+        recipe, mcp_config = briefing.recipe, briefing.mcp_config
         servers, files = mcp.watched(briefing)
         extras = {"tools": ["*"], "timeout": mcp.START_TIMEOUT_S * 1000}
         files[mcp_config] = json.dumps({"mcpServers": {name: servers[name] | extras for name in servers}})

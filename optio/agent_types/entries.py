@@ -35,14 +35,3 @@ def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "\n".join(str(block.get("text", "")) for block in content if isinstance(block, dict))
     return "" if content is None else str(content)
-
-
-def dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def count(value: Any, *keys: str) -> int:
-    found = dig(value, *keys)
-    return found if type(found) is int and 0 <= found < 1 << 40 else 0

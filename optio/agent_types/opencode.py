@@ -6,8 +6,9 @@ from typing import Any
 
 from optio.agent_types import mcp
 from optio.agent_types.base import Briefing, JsonLinesAgent, Launch, flags
-from optio.agent_types.entries import dig, failure, said, text_of, tool_result, tool_use
+from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
+from optio.domain.loose_json import dig
 from optio.programs import NpmProgram
 
 _SHA512 = """

@@ -1,6 +1,5 @@
 """The conventions of the routes that Kyoube's clients use: errors with a code, and `companyId`."""
 
-import logging
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 from uuid import UUID
@@ -12,13 +11,11 @@ from fastapi.security import HTTPBearer
 from optio.api.errors import counted
 from optio.api.requests import StrictRoute, core_of, identify
 from optio.domain.access import Caller, Role
-from optio.domain.apps.errors import INTERNAL, Failure, failure_of, invalid, where_raised
+from optio.domain.apps.errors import Failure, failure_of, invalid
 from optio.domain.encoding import to_json
 from optio.domain.errors import Forbidden, Invalid
 from optio.domain.rights import Rights
 from optio.services.accounts import groups
-
-log = logging.getLogger(__name__)
 
 
 def as_json(value: object, status: int = 200) -> Response:
@@ -28,9 +25,7 @@ def as_json(value: object, status: int = 200) -> Response:
 def failure(request: Request, error: Exception) -> Failure:
     if isinstance(error, RequestValidationError):
         return invalid(error.errors())
-    if (found := failure_of(counted(request, error))) is INTERNAL:
-        log.error("%s", where_raised(error))
-    return found
+    return failure_of(counted(request, error))
 
 
 class CodedRoute(StrictRoute):

@@ -1,6 +1,7 @@
 """`optio apps` and `optio data`."""
 
 import json
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -9,7 +10,7 @@ from typer import Argument, Option, Typer, confirm
 
 from optio.cli.client import Client, Json, Refused
 from optio.cli.options import AsJson, connected
-from optio.cli.output import note, say, say_json, say_table
+from optio.cli.output import note, say, say_rows
 from optio.domain.errors import Invalid
 
 MANIFEST, PAGE = "manifest.json", "index.html"
@@ -27,13 +28,8 @@ app.add_typer(data)
 def ls(client: Client, as_json: AsJson = False) -> None:
     """List the apps."""
     found: Any = client.get("/api/apps")
-    if as_json:
-        say_json(found)
-        return
-    columns = ("slug", "name", "status", "currentVersion", "latestVersion")
-    say_table(
-        ["SLUG", "NAME", "STATUS", "PUBLISHED", "LATEST"], ([row[name] for name in columns] for row in found)
-    )
+    heads = ["SLUG", "NAME", "STATUS", "PUBLISHED", "LATEST"]
+    say_rows(found, as_json, heads, itemgetter("slug", "name", "status", "currentVersion", "latestVersion"))
 
 
 @apps.command()
@@ -114,10 +110,8 @@ def import_(
         f"/api/tables/{quote(name, safe='')}/import", csv=_text(file), key=key, dates=dates, decimal=decimal
     )
     if done["created"]:
-        say(
-            f"Made the table {name}: "
-            + ", ".join(f"{field['name']} ({field['kind']})" for field in done["fields"])
-        )
+        fields = ", ".join(f"{field['name']} ({field['kind']})" for field in done["fields"])
+        say(f"Made the table {name}: {fields}")
     say(f"Rows added: {done['inserted']}. Updated: {done['updated']}.")
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from optio.cli import definitions
-from optio.cli.client import Client
+from optio.cli.client import Client, Json
 from optio.cli.options import AsJson, connected
-from optio.cli.output import note, say_json, say_table
+from optio.cli.output import note, say_rows
 
 app = Typer(name="budget", help="Limit what is spent in a month.", no_args_is_help=True)
 
@@ -16,17 +16,13 @@ app = Typer(name="budget", help="Limit what is spent in a month.", no_args_is_he
 @connected
 def ls(client: Client, as_json: AsJson = False) -> None:
     """Show this month's limits and spending."""
-    budgets = client.get("/api/budgets")["budgets"]
-    if as_json:
-        say_json(budgets)
-        return
     names = {row["id"]: row["name"] for row in definitions.listing(client)}
-    whose = (row["agentType"] or names.get(row["definitionId"], row["definitionId"]) for row in budgets)
-    rows = (
-        [name or "workspace", row["spentUsd"], row["monthlyUsd"]]
-        for name, row in zip(whose, budgets, strict=True)
-    )
-    say_table(["OF", "SPENT ($)", "LIMIT ($)"], rows)
+
+    def cells(budget: Json) -> list[object]:
+        whose = budget["agentType"] or names.get(budget["definitionId"], budget["definitionId"])
+        return [whose or "workspace", budget["spentUsd"], budget["monthlyUsd"]]
+
+    say_rows(client.get("/api/budgets")["budgets"], as_json, ["OF", "SPENT ($)", "LIMIT ($)"], cells)
 
 
 @app.command("set")

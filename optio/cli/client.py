@@ -24,12 +24,9 @@ class Unreachable(OptioError):
 
 class Refused(OptioError):
     def __init__(self, status: int, message: str, path: Sequence[str | int] = ()) -> None:
-        hint = (
-            "\nGive a valid token in OPTIO_TOKEN or --api-key, or the server's folder in --data."
-            if status == 401
-            else ""
-        )
-        super().__init__(message + hint)
+        if status == 401:
+            message += "\nGive a valid token in OPTIO_TOKEN or --api-key, or the server's folder in --data."
+        super().__init__(message)
         self.status, self.path = status, path
 
 
@@ -55,19 +52,18 @@ class Client:
         return {"Authorization": f"Bearer {self.token}"} if self.token else {}
 
     def get(self, path: str, **query: object) -> Json:
-        return self.call("GET", f"{path}?{urlencode(_given(query))}")
+        return self.call("GET", f"{path}?{urlencode(given(query))}")
 
     def post(self, path: str, **body: object) -> Json:
-        return self.call("POST", path, body=_given(body))
+        return self.call("POST", path, body=given(body))
 
     def call(self, method: str, path: str, *, body: Json | None = None, key: str | None = None) -> Json:
         url = urlsplit(self.server)
         headers = {"Content-Type": "application/json", **self.credentials}
         if key:
             headers["Idempotency-Key"] = key
-        connection = (HTTPSConnection if url.scheme == "https" else HTTPConnection)(
-            url.netloc, timeout=TIMEOUT_S
-        )
+        connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
+        connection = connect(url.netloc, timeout=TIMEOUT_S)
         try:
             connection.request(method, url.path + path, None if body is None else json.dumps(body), headers)
             reply = connection.getresponse()
@@ -84,7 +80,7 @@ class Client:
         return answer
 
 
-def _given(values: Json) -> Json:
+def given(values: Json) -> Json:
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -6,7 +6,7 @@ from typer import Option, Typer
 
 from optio.cli.client import Client
 from optio.cli.options import AsJson, connected
-from optio.cli.output import note, say, say_json, say_table
+from optio.cli.output import note, say, say_json, say_table, usd
 
 app = Typer()
 
@@ -21,16 +21,12 @@ def costs(
     if as_json:
         say_json(found)
         return
-    say(f"Spent {_usd(found['totalUsd'])} in {days} days.")
+    say(f"Spent {usd(found['totalUsd'])} in {days} days.")
     if each := found["costPerMergedPullUsd"]:
-        say(f"Merged {found['mergedPulls']} pull requests ({found['mergeRate']:.0%}), at {_usd(each)} each.")
+        say(f"Merged {found['mergedPulls']} pull requests ({found['mergeRate']:.0%}), at {usd(each)} each.")
     for head in ("Repo", "Agent", "Definition"):
         if shares := found[f"by{head}"]:
             say("")
-            say_table([head.upper(), "COST"], ([share["name"], _usd(share["costUsd"])] for share in shares))
+            say_table([head.upper(), "COST"], ([share["name"], usd(share["costUsd"])] for share in shares))
     if found["unpricedCalls"]:
         note(f"{found['unpricedCalls']} model calls have no known price, and are in none of these sums.")
-
-
-def _usd(amount: str) -> str:
-    return f"${float(amount):,.2f}"

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,8 @@ from typer import Argument, Option, Typer
 
 from optio.cli.client import Client, Json, Refused
 from optio.cli.ids import with_prefix
-from optio.cli.options import AsJson, connected, require_consent
-from optio.cli.output import minute, note, say, say_json, say_table
+from optio.cli.options import AsJson, Yes, connected, require_consent
+from optio.cli.output import minute, note, say, say_json, say_rows, say_table
 from optio.domain.errors import Invalid, NotFound
 from optio.domain.text import cut
 
@@ -70,11 +71,8 @@ def export(client: Client, as_json: AsJson = False) -> None:
 @connected
 def ls(client: Client, as_json: AsJson = False) -> None:
     """List the definitions."""
-    found = listing(client)
-    if as_json:
-        say_json(found)
-    else:
-        say_table(["NAME", "TYPE", "STATE", "TRIGGERS", "RUNS", "LAST RUN (UTC)"], sorted(map(_row, found)))
+    found = sorted(listing(client), key=itemgetter("name"))
+    say_rows(found, as_json, ["NAME", "TYPE", "STATE", "TRIGGERS", "RUNS", "LAST RUN (UTC)"], _row)
 
 
 @defs.command()
@@ -94,9 +92,7 @@ def show(client: Client, name: Name, as_json: AsJson = False) -> None:
 
 @defs.command()
 @connected
-def rm(
-    client: Client, name: Name, yes: Annotated[bool, Option("--yes", "-y", help="Don't ask.")] = False
-) -> None:
+def rm(client: Client, name: Name, yes: Yes = False) -> None:
     """Delete it with its triggers. A standalone task takes its runs and their logs along."""
     definition = find(client, name)
     require_consent(f"Delete {definition['name']}?", agreed=yes)
@@ -146,17 +142,15 @@ def listing(client: Client) -> list[Json]:
 
 
 def _enable(client: Client, name: str, *, enabled: bool) -> None:
-    changed = client.call("PATCH", f"/api/tasks/{find(client, name)['id']}", body={"enabled": enabled})[
-        "task"
-    ]
-    say(f"{changed['name']} is {'active' if enabled else 'paused'}.")
+    definition = find(client, name)
+    client.call("PATCH", f"/api/tasks/{definition['id']}", body={"enabled": enabled})
+    say(f"{definition['name']} is {'active' if enabled else 'paused'}.")
 
 
 def _brief(value: object) -> str:
     return cut(json.dumps(value, ensure_ascii=False), 80)
 
 
-def _row(row: Json) -> list[str]:
-    last_run = minute(row["lastRunAt"]) or "-"
-    state, triggers = "active" if row["enabled"] else "paused", ", ".join(row["triggerTypes"]) or "-"
-    return [row["name"], row["type"], state, triggers, str(row["runCount"]), last_run]
+def _row(row: Json) -> list[object]:
+    state, triggers = "active" if row["enabled"] else "paused", ", ".join(row["triggerTypes"]) or None
+    return [row["name"], row["type"], state, triggers, row["runCount"], minute(row["lastRunAt"])]

@@ -18,8 +18,9 @@ def doctor(client: Client, sandbox: Sandbox = None, as_json: AsJson = False) -> 
     findings = [_sandbox(sandbox), *_server(client)]
     if as_json:
         say_json(findings)
-    for finding in [] if as_json else findings:
-        say(f"{'ok  ' if finding['ok'] else 'FAIL'}  {finding['subject']}: {finding['detail']}")
+    else:
+        for finding in findings:
+            say(f"{'ok  ' if finding['ok'] else 'FAIL'}  {finding['subject']}: {finding['detail']}")
     raise Exit(0 if all(finding["ok"] for finding in findings) else 1)
 
 

@@ -21,14 +21,13 @@ def _suggest(incomplete: str) -> list[tuple[str, str]]:
         found = client.get("/api/tasks/search", type="run", idPrefix=incomplete or None, limit=20)["tasks"]
     except OptioError:
         return []
-    # Zsh evaluates a description, so only harmless characters of a title may be in it.
-    return [
-        (
-            task["id"][: max(8, len(incomplete))],
-            re.sub(r"[^\w .,-]", "", first_line(plain(task["title"]), 60)),
-        )
-        for task in found
-    ]
+    length = max(8, len(incomplete))
+    return [(task["id"][:length], _harmless(task["title"])) for task in found]
+
+
+def _harmless(title: str) -> str:
+    """Zsh evaluates a description."""
+    return re.sub(r"[^\w .,-]", "", first_line(plain(title), 60))
 
 
 TaskId = Annotated[

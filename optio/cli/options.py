@@ -15,6 +15,7 @@ from optio.domain.text import plain
 
 AsJson = Annotated[bool, Option("--json", help="Print the server's rows as JSON.")]
 Budget = Annotated[str | None, Option(metavar="USD", help="Stop the agent once the task has cost this much.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Don't ask.")]
 Platform = Annotated[str | None, Option(metavar="github|gitea", help="The kind of git host.")]
 
 _PANEL = "Connection"
@@ -56,6 +57,10 @@ def require_consent(question: str, *, agreed: bool) -> None:
         raise Invalid("That cannot be undone, so it needs --yes.")
     if not agreed:
         confirm(plain(question), abort=True, err=True)
+
+
+def or_stdin(text: str) -> str:
+    return read_stdin() if text == "-" else text
 
 
 def read_stdin() -> str:

@@ -40,6 +40,10 @@ def say_rows(
         note("There are none.")
 
 
+def usd(amount: str | None) -> str | None:
+    return amount and f"${float(amount):,.2f}"
+
+
 def minute(instant: str | None) -> str | None:
     return instant and instant[:16].replace("T", " ")
 

@@ -3,13 +3,14 @@
 import json
 import re
 import sys
+from operator import itemgetter
 from typing import Annotated
 
 from typer import Argument, Option, Typer, confirm
 
 from optio.cli.client import Client, Json
 from optio.cli.options import AsJson, Platform, connected
-from optio.cli.output import note, say_json, say_table
+from optio.cli.output import note, say_json, say_rows
 from optio.domain.addresses import repo_url
 from optio.domain.errors import Invalid, NotFound
 
@@ -42,12 +43,8 @@ def add(
 @connected
 def ls(client: Client, as_json: AsJson = False) -> None:
     """List the repos."""
-    repos = client.get("/api/repos")["repos"]
-    if as_json:
-        say_json(repos)
-    else:
-        rows = ([r["repoUrl"], r["gitPlatform"], r["defaultBranch"], r["autoMerge"]] for r in repos)
-        say_table(["REPO", "PLATFORM", "BRANCH", "AUTO-MERGE"], rows)
+    cells = itemgetter("repoUrl", "gitPlatform", "defaultBranch", "autoMerge")
+    say_rows(client.get("/api/repos")["repos"], as_json, ["REPO", "PLATFORM", "BRANCH", "AUTO-MERGE"], cells)
 
 
 @app.command("set")

@@ -7,8 +7,8 @@ from uuid import uuid4
 from typer import Argument, Exit, Option, Typer
 
 from optio.cli import definitions, repos, secrets, tasks
-from optio.cli.client import Client, Json, Unreachable
-from optio.cli.options import Budget, Platform, connected, read_stdin
+from optio.cli.client import Client, Json, Unreachable, given
+from optio.cli.options import Budget, Platform, connected, or_stdin
 from optio.cli.output import note, say
 from optio.domain.addresses import GITHUB, GitPlatform, RepoAddress, parse_repo
 from optio.domain.errors import Invalid
@@ -51,19 +51,14 @@ def run(
 ) -> None:
     """Run an agent on a repo, or run a definition. Follows the log, and ends with the result."""
     if prompt is None:
-        if any(
-            option is not None
-            for option in (title, branch, agent, command, model, auto_merge, budget, priority, platform)
-        ):
+        for_repos = (title, branch, agent, command, model, auto_merge, budget, priority, platform)
+        if any(option is not None for option in for_repos):
             raise Invalid("Those options need a repo and a prompt. A definition takes only -p.")
         params, definition = definitions.read_params(param or []), definitions.find(client, target)
         if definition["type"] == "standalone" and (key := AGENT_KEYS.get(definition["agentType"])):
             secrets.offer_to_store(client, [key], None, agreed=yes)
-        _follow(
-            client,
-            _submit(client, f"/api/tasks/{definition['id']}/runs", {"params": params})["runIds"],
-            detach,
-        )
+        started = _submit(client, f"/api/tasks/{definition['id']}/runs", {"params": params})
+        _follow(client, started["runIds"], detach)
         return
     if param:
         raise Invalid("-p is for a definition, which takes no prompt.")
@@ -76,7 +71,7 @@ def run(
     _prepare(client, address, platform, agent, agreed=yes)
     request = {
         "repoUrl": address.url,
-        "prompt": read_stdin() if prompt == "-" else prompt,
+        "prompt": or_stdin(prompt),
         "title": title,
         "repoBranch": branch,
         "agentType": agent,
@@ -86,10 +81,8 @@ def run(
         "budgetUsd": budget,
         "priority": priority,
     }
-    task = _submit(
-        client, "/api/tasks", {name: value for name, value in request.items() if value is not None}
-    )
-    _follow(client, [task["task"]["id"]], detach, until_merged=bool(auto_merge))
+    task = _submit(client, "/api/tasks", given(request))["task"]
+    _follow(client, [task["id"]], detach, until_merged=bool(auto_merge))
 
 
 def _follow(client: Client, task_ids: list[str], detach: bool, *, until_merged: bool = False) -> None:

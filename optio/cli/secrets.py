@@ -2,15 +2,15 @@
 
 import os
 import sys
+from operator import itemgetter
 from typing import Annotated
 from urllib.parse import quote, urlencode
 
-import typer
-from typer import Argument, Option, Typer
+from typer import Argument, Option, Typer, confirm, prompt
 
 from optio.cli.client import Client
 from optio.cli.options import AsJson, connected, read_stdin
-from optio.cli.output import note, say_json, say_table
+from optio.cli.output import note, say_rows
 from optio.domain.addresses import repo_url
 from optio.domain.errors import Invalid, NotFound
 
@@ -47,10 +47,7 @@ def set_(
 def ls(client: Client, as_json: AsJson = False) -> None:
     """List the secrets' names."""
     secrets = client.get("/api/secrets")["secrets"]
-    if as_json:
-        say_json(secrets)
-    else:
-        say_table(["NAME", "SCOPE", "UPDATED"], ([s["name"], s["scope"], s["updatedAt"]] for s in secrets))
+    say_rows(secrets, as_json, ["NAME", "SCOPE", "UPDATED"], itemgetter("name", "scope", "updatedAt"))
 
 
 @app.command()
@@ -58,10 +55,8 @@ def ls(client: Client, as_json: AsJson = False) -> None:
 def rm(client: Client, name: Name, scope: Scope = "global") -> None:
     """Delete a secret."""
     scope = _scope(scope)
-    if all(
-        secret["name"].upper() != name.upper()
-        for secret in client.get("/api/secrets", scope=scope)["secrets"]
-    ):
+    stored = client.get("/api/secrets", scope=scope)["secrets"]
+    if name.upper() not in {secret["name"].upper() for secret in stored}:
         raise NotFound(f"There is no {name} in scope {scope}. `optio secret ls` lists the secrets.")
     client.call("DELETE", f"/api/secrets/{quote(name, safe='')}?{urlencode({'scope': scope})}")
     note(f"Deleted {name}.")
@@ -82,7 +77,7 @@ def offer_to_store(client: Client, names: list[str], repo: str | None, *, agreed
     for name in (name for name in names if name not in usable):
         value, can_ask = os.environ.get(name, "").strip(), sys.stdin.isatty()
         question = f"Store {name} from your environment at {client.server}?"
-        if value and (agreed or (can_ask and typer.confirm(question, default=True, err=True))):
+        if value and (agreed or (can_ask and confirm(question, default=True, err=True))):
             store(client, name, value)
         elif can_ask:
             store(client, name, _ask(name))
@@ -95,7 +90,7 @@ def offer_to_store(client: Client, names: list[str], repo: str | None, *, agreed
 
 
 def _ask(name: str) -> str:
-    return str(typer.prompt(f"{name} (hidden)", hide_input=True, err=True))
+    return str(prompt(f"{name} (hidden)", hide_input=True, err=True))
 
 
 def _scope(text: str) -> str:

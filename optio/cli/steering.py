@@ -6,7 +6,7 @@ from typer import Argument, Option, Typer
 
 from optio.cli.client import Client, Refused
 from optio.cli.ids import TaskId, TaskIds, full_id
-from optio.cli.options import Budget, connected, read_stdin, require_consent
+from optio.cli.options import Budget, Yes, connected, or_stdin, require_consent
 from optio.cli.output import note, say
 from optio.domain.errors import Invalid
 
@@ -38,14 +38,12 @@ def resume(
     budget: Budget = None,
 ) -> None:
     """Let a task that failed or needs attention carry on. This also approves a plan."""
-    _act(client, full_id(client, task), "resume", prompt=prompt and _given(prompt), budgetUsd=budget)
+    _act(client, full_id(client, task), "resume", prompt=prompt and or_stdin(prompt), budgetUsd=budget)
 
 
 @app.command()
 @connected
-def redo(
-    client: Client, task: TaskId, yes: Annotated[bool, Option("--yes", "-y", help="Don't ask.")] = False
-) -> None:
+def redo(client: Client, task: TaskId, yes: Yes = False) -> None:
     """Delete a task's log, and do it again from nothing."""
     task_id = full_id(client, task)
     require_consent(f"Delete the log of {task_id[:8]} and start over?", agreed=yes)
@@ -56,7 +54,7 @@ def redo(
 @connected
 def message(client: Client, task: TaskId, text: Text) -> None:
     """Tell a task's agent something. A task that has stopped is resumed with it."""
-    client.post(f"/api/tasks/{full_id(client, task)}/message", content=_given(text))
+    client.post(f"/api/tasks/{full_id(client, task)}/message", content=or_stdin(text))
     note("Sent.")
 
 
@@ -64,7 +62,7 @@ def message(client: Client, task: TaskId, text: Text) -> None:
 @connected
 def comment(client: Client, task: TaskId, text: Text) -> None:
     """Leave a note on a task, for people."""
-    client.post(f"/api/tasks/{full_id(client, task)}/comments", content=_given(text))
+    client.post(f"/api/tasks/{full_id(client, task)}/comments", content=or_stdin(text))
     note("Added.")
 
 
@@ -96,10 +94,6 @@ def merge(
         raise Invalid("The task has no pull request.")
     client.post("/api/pull-requests/merge", prUrl=url, mergeMethod=method)
     say(f"Merged {url}")
-
-
-def _given(text: str) -> str:
-    return read_stdin() if text == "-" else text
 
 
 def _act(client: Client, task_id: str, action: str, **body: object) -> None:

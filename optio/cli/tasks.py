@@ -10,7 +10,7 @@ from typer import Exit, Option, Typer
 from optio.cli.client import Client, Json
 from optio.cli.ids import TaskId, full_id
 from optio.cli.options import AsJson, connected
-from optio.cli.output import minute, note, say, say_json, say_rows, say_table
+from optio.cli.output import minute, note, say, say_json, say_rows, say_table, usd
 from optio.domain.addresses import repo_url
 from optio.domain.errors import Invalid, OptioError
 
@@ -191,12 +191,11 @@ def _timeline_row(item: Json) -> list[object]:
 
 def _row(task: Json) -> list[object]:
     repo = task["repoUrl"] and "/".join(task["repoUrl"].split("/")[-2:])
-    cost = task["costUsd"] and f"${float(task['costUsd']):.2f}"
     return [
         task["id"][:8],
         task["state"],
         repo,
-        cost,
+        usd(task["costUsd"]),
         minute(task["createdAt"]),
         task["title"],
     ]

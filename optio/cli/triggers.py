@@ -82,11 +82,6 @@ def _one(client: Client, name: str, prefix: str) -> str:
 
 def _row(trigger: Json) -> list[object]:
     config, state = trigger["config"], "active" if trigger["enabled"] else "paused"
-    parts = [
-        config.get("cronExpression"),
-        config.get("timezone"),
-        config.get("path"),
-        *config.get("labels", ()),
-    ]
-    when = " ".join(filter(None, parts))
+    parts = [config.get(name) for name in ("cronExpression", "timezone", "path")]
+    when = " ".join(filter(None, [*parts, *config.get("labels", ())]))
     return [trigger["id"][:8], trigger["type"], state, minute(trigger["nextFireAt"]), when]

@@ -38,7 +38,6 @@ def restore(file: File, data: Data = None) -> None:
 @app.command()
 def migrate() -> None:
     """Bring the database in OPTIO_DATABASE_URL up to date, as the API and a worker do when they start."""
-
     from optio.server.split import migrate
 
     raise Exit(migrate(load_settings()))

@@ -37,6 +37,13 @@ class Provider(StrEnum):
     def key_name(self) -> str:
         return f"{self.upper()}_API_KEY"
 
+    def headers_for(self, key: str) -> dict[str, str]:
+        return {
+            Provider.ANTHROPIC: {"x-api-key": key},
+            Provider.OPENAI: {"authorization": f"Bearer {key}"},
+            Provider.GEMINI: {"x-goog-api-key": key},
+        }[self]
+
 
 class Purpose(StrEnum):
     """Only a turn that is to work may push."""

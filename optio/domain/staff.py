@@ -1,6 +1,5 @@
 """A workspace's named agents."""
 
-from decimal import Decimal
 from enum import StrEnum
 from typing import Annotated, Self
 
@@ -63,10 +62,3 @@ class Workings(Equipment):
         # The gateway answers for this server itself, so the address is never used.
         recipe.mcp_servers = self.mcp_servers | {TOOLS_SERVER: HttpServer(url="http://gateway.invalid")}
         return with_agent_settings(recipe, self)
-
-
-def why_not_woken(status: AgentStatus | None, budget_usd: Decimal | None, spent_usd: Decimal) -> str | None:
-    """With no status, the agent has been deleted."""
-    if status is not AgentStatus.ACTIVE:
-        return "The agent is paused or not available right now."
-    return OVER_BUDGET if budget_usd is not None and spent_usd >= budget_usd else None

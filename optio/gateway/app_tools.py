@@ -1,7 +1,6 @@
 """The MCP server with an app task's Data and task tools. It keeps no session, so any worker may answer."""
 
 import asyncio
-import logging
 from typing import Any
 
 from aiohttp import web
@@ -11,15 +10,13 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import Message
 
 from optio.db.database import Database
-from optio.domain.apps.errors import INTERNAL, failure_of, where_raised
+from optio.domain.apps.errors import failure_of
 from optio.domain.encoding import to_json
 from optio.domain.staff import TOOLS_SERVER
 from optio.domain.text import Redactor
 from optio.domain.values import storable
 from optio.services.apps import tools
 from optio.services.execution.passes import Pass
-
-log = logging.getLogger(__name__)
 
 _LISTED = types.ListToolsResult(
     tools=[
@@ -40,11 +37,8 @@ async def serve(request: web.Request, db: Database, holder: Pass, redact: Redact
             arguments = storable(asked.arguments or {})
             answer = await tools.call(db, holder.run.id, holder.turn.id, asked.name, arguments, redact)
         except Exception as error:
-            if (failure := failure_of(error)) is INTERNAL:
-                log.error("%s", where_raised(error))
-            return types.CallToolResult(
-                content=[types.TextContent(text=failure.body["error"])], is_error=True
-            )
+            said = types.TextContent(text=failure_of(error).body["error"])
+            return types.CallToolResult(content=[said], is_error=True)
         return types.CallToolResult(content=[types.TextContent(text=to_json(answer).decode())])
 
     server = Server(TOOLS_SERVER, on_list_tools=list_tools, on_call_tool=call_tool)

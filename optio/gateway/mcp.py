@@ -6,8 +6,8 @@ from importlib import import_module
 from aiohttp import web
 
 from optio.db.database import Database
-from optio.domain.encoding import from_json
 from optio.domain.errors import Curable, Incurable, NotFound
+from optio.domain.loose_json import dig, parsed
 from optio.domain.mcp import HttpServer, filled, not_connected, secrets_of
 from optio.domain.runs import Kind
 from optio.domain.staff import TOOLS_SERVER
@@ -34,7 +34,7 @@ class McpRoutes:
             return await self._serve_app_tools(request, holder)
         if not isinstance(server := holder.turn.recipe.mcp_servers.get(name), HttpServer):
             raise NotFound(f"This task has no HTTP MCP server named {name}.")
-        method = _method(body)
+        method = dig(parsed(body), "method")
         try:
             headers = only(_SENT_ON, request.headers) | await self._credentials(holder, server)
             answer = await self._upstream.send(request.method, server.url, headers, body)
@@ -72,10 +72,3 @@ class McpRoutes:
         if not all(value.isprintable() for value in headers.values()):
             raise Incurable("one of its headers holds a line break")
         return {name.lower(): value for name, value in headers.items()}
-
-
-def _method(body: bytes) -> object:
-    try:
-        return from_json(body)["method"]
-    except (ValueError, KeyError, TypeError):
-        return None

@@ -1,12 +1,12 @@
 """Reading the provider's own usage figures out of an answer as it passes, and pricing them."""
 
-import json
 import re
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, ClassVar
 
+from optio.domain.loose_json import parsed
 from optio.domain.text import cut, plain
 from optio.domain.usage import Usage
 
@@ -44,13 +44,13 @@ class Meter(ABC):
             *lines, self._unfinished = self._unfinished.split(b"\n")
             for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
                 self._generated += sum(map(len, _GENERATED.findall(data)))
-                self.read_event("[DONE]" if data == b"[DONE]" else parsed(data))
+                self.read_event("[DONE]" if data == b"[DONE]" else parsed(bytes(data)))
 
     def read_end(self) -> None:
         if self.is_stream:
             self.read(b"\n")
             return
-        self._generated, whole = len(self._unfinished), parsed(self._unfinished)
+        self._generated, whole = len(self._unfinished), parsed(bytes(self._unfinished))
         last = whole[-1] if isinstance(whole, list) and whole else whole  # Gemini can stream a list
         self.answer, self.is_whole = last if isinstance(last, dict) else {}, True
 
@@ -139,13 +139,6 @@ METERS = {meter.__name__: meter for meter in Meter.__subclasses__()}
 def requested_model(request: bytes) -> str:
     """For an answer that names none. A request can be megabytes, so it is searched and not parsed."""
     return found[1].decode() if (found := _MODEL.search(request)) else "unknown"
-
-
-def parsed(data: bytes | bytearray) -> Any:
-    try:  # not msgspec, which refuses the half surrogates that JavaScript's cuts leave
-        return json.loads(data)
-    except (ValueError, RecursionError):
-        return None
 
 
 def _tokens(size: int) -> int:

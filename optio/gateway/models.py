@@ -121,7 +121,7 @@ class ModelRoutes:
             raise Incurable(f"{provider.key_name} holds a line break. Store it again, then retry.")
         query = urlencode({name: request.query[name] for name in ("alt", "beta") if name in request.query})
         url = f"{self._urls[provider]}/{route}?{query}".removesuffix("?")
-        headers = only(_SENT_ON + api.own_headers, request.headers) | {api.key_header: api.key_prefix + key}
+        headers = only(_SENT_ON + api.own_headers, request.headers) | provider.headers_for(key)
         kind = api.routes[found.re.pattern]
         body = providers.metered(kind, await request.read())
         meter = (
@@ -203,11 +203,8 @@ async def _read_refusal(answer: aiohttp.ClientResponse, call: _Call) -> str:
     body = b""
     with suppress(aiohttp.ClientError, TimeoutError):
         body = await answer.read()
-    label, key_name, redact = (
-        providers.APIS[call.provider].label,
-        call.provider.key_name,
-        Redactor([call.key]),
-    )
+    label, key_name = providers.APIS[call.provider].label, call.provider.key_name
+    redact = Redactor([call.key])
     if providers.rejects_key(answer.status, body):
         raise KeyRejected(rejected(label, key_name), key_name)
     if providers.is_out_of_quota(answer.status, body):

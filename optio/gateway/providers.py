@@ -1,4 +1,4 @@
-"""The model providers' APIs: which routes are inference, and how each takes a key and words an error."""
+"""The model providers' APIs: which routes are inference, and how each words an error."""
 
 import json
 import re
@@ -8,7 +8,8 @@ from typing import Any
 
 from optio.domain.agents import Provider
 from optio.domain.errors import Invalid
-from optio.gateway.meters import AnthropicMeter, ChatMeter, GeminiMeter, Meter, ResponsesMeter, parsed
+from optio.domain.loose_json import dig, parsed
+from optio.gateway.meters import AnthropicMeter, ChatMeter, GeminiMeter, Meter, ResponsesMeter
 
 _GEMINI_MODEL = r"(v1|v1beta)/models/(?P<model>\w[\w.-]*)"
 
@@ -16,8 +17,6 @@ _GEMINI_MODEL = r"(v1|v1beta)/models/(?P<model>\w[\w.-]*)"
 @dataclass(frozen=True)
 class Api:
     label: str
-    key_header: str
-    key_prefix: str
     own_headers: tuple[str, ...]
     routes: dict[str, type[Meter] | None]
     """By pattern. Counting tokens is free."""
@@ -26,22 +25,16 @@ class Api:
 APIS = {
     Provider.ANTHROPIC: Api(
         label="Anthropic",
-        key_header="x-api-key",
-        key_prefix="",
         own_headers=("anthropic-", "x-app"),
         routes={"v1/messages": AnthropicMeter, "v1/messages/count_tokens": None},
     ),
     Provider.OPENAI: Api(
         label="OpenAI",
-        key_header="authorization",
-        key_prefix="Bearer ",
         own_headers=("openai-beta", "x-codex-", "originator", "session_id", "session-id"),
         routes={"responses(/compact)?": ResponsesMeter, "chat/completions": ChatMeter},
     ),
     Provider.GEMINI: Api(
         label="Google",
-        key_header="x-goog-api-key",
-        key_prefix="",
         own_headers=("x-goog-api-client",),
         routes={
             f"{_GEMINI_MODEL}:(generateContent|streamGenerateContent)": GeminiMeter,
@@ -98,7 +91,4 @@ def error_body(provider: str | None, status: int, message: str) -> dict[str, Any
 
 
 def error_message(body: bytes) -> str:
-    match parsed(body):
-        case {"error": {"message": str(message)}}:
-            return message
-    return body.decode(errors="replace")
+    return str(dig(parsed(body), "error", "message") or body.decode(errors="replace"))

@@ -90,9 +90,13 @@ SignedIn = Annotated[Visit, Depends(_signed_in)]
 """Any active member, even one who may use only apps."""
 
 
-async def _viewing(visit: SignedIn) -> Visit:
-    visit.caller.require(Role.VIEWER)
-    return visit
+def _needing(role: Role) -> Any:
+    async def check(visit: SignedIn) -> Visit:
+        visit.caller.require(role)
+        return visit
+
+    return Depends(check)
 
 
-Viewing = Annotated[Visit, Depends(_viewing)]
+Viewing = Annotated[Visit, _needing(Role.VIEWER)]
+Managing = Annotated[Visit, _needing(Role.ADMIN)]

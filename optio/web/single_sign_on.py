@@ -13,12 +13,11 @@ from fastapi.responses import RedirectResponse
 from optio.api.requests import Services
 from optio.domain import admittance
 from optio.domain.errors import Curable, NotFound, Unauthenticated
-from optio.services import sessions
 from optio.services.accounts import identities
 from optio.services.accounts.vault import WrongKey
 from optio.services.core import Core
 from optio.web.pages import page_router
-from optio.web.sign_in import destination, keep_session
+from optio.web.sign_in import begin_session, destination
 
 PATH = "/sign-in/oidc"
 SESSION_LIFE = timedelta(hours=12)
@@ -54,12 +53,9 @@ async def finish(request: Request, core: Services) -> Response:
             claims = {**more, **claims} if more.get("sub") == claims["sub"] else claims
     role = admittance.role_of(claims, settings.oidc_roles, settings.oidc_groups_claim)
     caller = await identities.admit(core.db, claims, role)
-    caller.require_person()
-    async with core.db.transaction() as tx:
-        session = await sessions.begin(tx, caller, life=SESSION_LIFE)
     response = RedirectResponse(request.session["next"], 303)
     response.delete_cookie(_FLOW_COOKIE, path=PATH)
-    return await keep_session(response, request, core, *session)
+    return await begin_session(response, request, core, caller, SESSION_LIFE)
 
 
 def _provider(core: Core) -> Any:
@@ -79,9 +75,8 @@ def _provider(core: Core) -> Any:
 
 def _flow(request: Request, core: Core) -> Any:
     with suppress(ValueError, WrongKey):
-        return json.loads(
-            core.vault.open(base64.urlsafe_b64decode(request.cookies.get(_FLOW_COOKIE, "")), PATH)
-        )
+        sealed = base64.urlsafe_b64decode(request.cookies.get(_FLOW_COOKIE, ""))
+        return json.loads(core.vault.open(sealed, PATH))
     return {}
 
 

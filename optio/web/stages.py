@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from optio.db.tables import Run
 from optio.domain.runs import Kind, State, TaskType
 
-Mark = Literal["done", "current", "stopped", "skipped", "ahead"]
+Progress = Literal["done", "current", "stopped", "skipped", "ahead"]
 
 _CHECKS, _REVIEW = 3, 4
 _PLACES = {State.PROVISIONING: 1, State.RUNNING: 2, State.PR_OPENED: _CHECKS}
@@ -15,7 +15,7 @@ _STOPPED = {State.NEEDS_ATTENTION, State.FAILED, State.CANCELLED}
 
 class Stage(NamedTuple):
     name: str
-    mark: Mark
+    mark: Progress
 
 
 def stages(run: Run, history: Sequence[State]) -> list[Stage]:
@@ -28,7 +28,7 @@ def stages(run: Run, history: Sequence[State]) -> list[Stage]:
     place = len(names) if going is State.COMPLETED else _PLACES.get(going, 0)
     if going is State.PR_OPENED and run.pr_checks_status == "passing":
         place = _REVIEW + (run.pr_review_status == "approved")
-    marks: list[Mark] = ["done" if index < place else "ahead" for index in range(len(names))]
+    marks: list[Progress] = ["done" if index < place else "ahead" for index in range(len(names))]
     if place < len(names):
         marks[place] = "stopped" if run.state in _STOPPED else "current"
     if "Checks" in names:

@@ -95,6 +95,5 @@ def temporal_url(settings: Settings, run: Run) -> str | None:
     if not settings.temporal_ui_url or not (run.sandbox_id or run.started_at):
         return None
     workflow_id = Attempt(run.id, run.attempt).workflow_id
-    return (
-        f"{settings.temporal_ui_url}/namespaces/{quote(settings.temporal_namespace)}/workflows/{workflow_id}"
-    )
+    namespace = f"{settings.temporal_ui_url}/namespaces/{quote(settings.temporal_namespace)}"
+    return f"{namespace}/workflows/{workflow_id}"

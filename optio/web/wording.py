@@ -93,10 +93,10 @@ def usd(amount: Decimal | None) -> str:
 
 
 def compact(count: int) -> str:
-    size, suffix = next(
-        ((size, s) for size, s in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if count >= size), (1, "")
-    )
-    return f"{count / size:.1f}".removesuffix(".0") + suffix
+    for size, suffix in (1e9, "B"), (1e6, "M"), (1e3, "k"):
+        if count >= size:
+            return f"{count / size:.1f}".removesuffix(".0") + suffix
+    return str(count)
 
 
 def pretty(value: object) -> str:

@@ -8,6 +8,7 @@ import psycopg
 
 from tests.apps.support import CHAT, DRAFT_REPLY, refused, watching
 
+UNAVAILABLE = "The agent is paused or not available right now."
 TASKS = "/apps/desk/tasks"
 POSTPONED = "The agent will pick this up when the company's scheduling allows."
 
@@ -115,11 +116,12 @@ def test_limits_hold_under_simultaneous_starts_and_a_paused_agent_strands_nothin
         assert "agent's limit of 1" in owner.get(f"/api/tasks/{waiting[0]['id']}")["pendingReason"]
 
         company.change(agent, status="paused")
+        refused(owner, f"/app-tasks/{first['id']}/status", {"status": "todo"}, f"disabled: {UNAVAILABLE}")
         company.change(agent, status="active", budgetUsd=0)
         assert [(task["status"], task["waitingReason"]) for task in owner.get(f"/api{TASKS}")] == [
             ("blocked", None)
         ] * 25
-        assert "paused" in owner.get(f"/api/app-tasks/{first['id']}")["reason"]
+        assert owner.get(f"/api/app-tasks/{first['id']}")["reason"] == UNAVAILABLE
         for task in listed:
             owner.post(f"/api{TASKS}/{task['id']}/cancel")
         refusals = Counter(reply.json()["error"][:30] for reply in threads.map(start, [owner] * 14))

@@ -49,7 +49,7 @@ class Members(Record):
     members: list[Member]
 
 
-class Group(groups.Listing):
+class Group(groups.NewGroup):
     id: UUID
 
 
@@ -122,7 +122,7 @@ async def list_groups(core: Services, caller: Manager) -> Groups:
 
 
 @routes.post("/groups")
-async def add_group(core: Services, caller: Manager, new: groups.Listing) -> OneGroup:
+async def add_group(core: Services, caller: Manager, new: groups.NewGroup) -> OneGroup:
     async with core.db.transaction() as tx:
         return OneGroup(group=Group.model_validate(await groups.create(tx, caller, new)))
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from functools import cache
 from typing import Annotated
 from uuid import UUID
@@ -15,9 +14,9 @@ from optio.api.requests import Services
 from optio.db import feed
 from optio.db.database import Database
 from optio.domain.apps.errors import failure_of
-from optio.domain.apps.fields import row_id
+from optio.domain.apps.fields import as_uuid
 from optio.domain.encoding import to_json
-from optio.domain.errors import Invalid, TooLarge, Unauthenticated
+from optio.domain.errors import TooLarge, Unauthenticated
 from optio.domain.rights import Rights
 from optio.services.accounts import groups, keys
 from optio.services.apps import catalog, links
@@ -46,22 +45,13 @@ async def watch(
     """
     if len(named := {text.strip() for listed in ids for text in listed.split(",")}) > MAX_WATCHED:
         raise TooLarge(f"at most {MAX_WATCHED} watched tasks at once")
-    if not (found := await _read(core, rights, slug, _uuids(named))):
+    found = {task.id for task in await _read(core, rights, slug, set(filter(None, map(as_uuid, named))))}
+    if not found:
         raise links.unknown()
-    unknown = [
-        _gone(text, links.unknown()) for text in named if text.lower() not in {str(task.id) for task in found}
-    ]
-    events = _events(request, core, rights, slug, {task.id for task in found}, b"".join(unknown))
+    unknown = b"".join(_gone(text, links.unknown()) for text in named if as_uuid(text) not in found)
+    events = _events(request, core, rights, slug, found, unknown)
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
     return StreamingResponse(events, media_type="text/event-stream", headers=headers)
-
-
-def _uuids(texts: set[str]) -> set[UUID]:
-    found = set()
-    for text in texts:
-        with suppress(Invalid):
-            found.add(row_id(text))
-    return found
 
 
 async def _read(core: Core, rights: Rights, slug: str, ids: set[UUID]) -> list[AppTask]:

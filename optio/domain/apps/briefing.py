@@ -38,10 +38,8 @@ class Order:
 
 
 def title(order: Order) -> str:
-    return (
-        re.sub(f"[{WHITESPACE}]+", " ", _filled(order.template.title, order)).strip(" ")[:MAX_TITLE]
-        or order.key
-    )
+    spaced = re.sub(f"[{WHITESPACE}]+", " ", _filled(order.template.title, order))
+    return spaced.strip(" ")[:MAX_TITLE] or order.key
 
 
 def description(order: Order) -> str:

@@ -1,5 +1,6 @@
 """Failures as apps and agents are told them: a code, and a message that begins with it."""
 
+import logging
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from pydantic import ValidationError
 
 from optio.domain import errors
 from optio.domain.values import explain
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,6 @@ class Failure:
         return {"error": f"{self.code}: {self.message}", "code": self.code}
 
 
-INTERNAL = Failure(500, "error", "internal error")
 _CODES = {
     errors.Invalid: (400, "invalid"),
     errors.Forbidden: (403, "forbidden"),
@@ -39,14 +41,13 @@ def failure_of(error: Exception) -> Failure:
         return Failure(401, "forbidden", "unauthenticated")
     if isinstance(error, ValidationError):
         return invalid(error.errors())
-    known = (Failure(*code, str(error)) for kind, code in _CODES.items() if isinstance(error, kind))
-    return next(known, INTERNAL)
+    for kind, (status, code) in _CODES.items():
+        if isinstance(error, kind):
+            return Failure(status, code, str(error))
+    # Without the error's message, which may quote a row.
+    log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    return Failure(500, "error", "internal error")
 
 
 def invalid(problems: Sequence[Mapping[str, Any]]) -> Failure:
     return Failure(400, "invalid", "; ".join(explain(problem)[:4500] for problem in problems[:20]))
-
-
-def where_raised(error: Exception) -> str:
-    """For the log. It leaves out the error's message, which may quote a row."""
-    return f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"

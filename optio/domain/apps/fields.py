@@ -1,7 +1,7 @@
 """The fields of data tables, and the values that fit them. No message here quotes a value."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from enum import StrEnum
@@ -172,11 +172,11 @@ class Shape(Record):
         return Invalid(f'table "{self.name}" has no field "{str(name)[:100]}" that can be used here')
 
 
-def row_id(text: object) -> UUID:
-    if not isinstance(text, str) or not _UUID.fullmatch(text):
+def as_uuid(text: str) -> UUID | None:
+    return UUID(text) if _UUID.fullmatch(text) else None
+
+
+def row_id(text: str) -> UUID:
+    if not (found := as_uuid(text)):
         raise Invalid("id must be a uuid")
-    return UUID(text)
-
-
-def row_ids(texts: Sequence[object]) -> list[UUID]:
-    return [row_id(text) for text in texts]
+    return found

@@ -33,7 +33,7 @@ class Edition:
 
 
 @dataclass(frozen=True)
-class Reach:
+class Assignment:
     key: str
     template: Template
     agent: Candidate | None
@@ -45,12 +45,12 @@ class Reach:
 
 @dataclass(frozen=True)
 class Review:
-    reaches: Sequence[Reach]
+    assignments: Sequence[Assignment]
     removes_templates: bool
 
     @property
     def needs_confirmation(self) -> bool:
-        return any(reach.added or reach.changed for reach in self.reaches)
+        return any(each.added or each.changed for each in self.assignments)
 
     def require_approval(self, *, by_agent: bool, confirmed: object) -> None:
         if by_agent and (self.needs_confirmation or self.removes_templates):
@@ -66,18 +66,18 @@ class Review:
 
     def agent_ids(self) -> dict[str, UUID]:
         failing = [
-            f'task template "{reach.key}": agent "{reach.template.agent}" {reach.problem}'
-            for reach in self.reaches
-            if not reach.agent
+            f'task template "{each.key}": agent "{each.template.agent}" {each.problem}'
+            for each in self.assignments
+            if not each.agent
         ]
         if failing:
             raise Invalid("; ".join(failing))
-        return {reach.key: reach.agent.id for reach in self.reaches if reach.agent}
+        return {each.key: each.agent.id for each in self.assignments if each.agent}
 
 
 def review(target: Edition, current: Edition, agents: Sequence[Candidate]) -> Review:
     kept = {agent.id: agent for agent in agents if agent.status is not AgentStatus.TERMINATED}
-    reaches = []
+    assignments = []
     for key, template in target.templates.items():
         is_same, reached = template.says_the_same_as(current.templates.get(key)), current.agent_ids.get(key)
         carried = target.agent_ids.get(key) or (reached if is_same else None)
@@ -87,8 +87,10 @@ def review(target: Edition, current: Edition, agents: Sequence[Candidate]) -> Re
         added = key not in current.templates
         is_redirected = not reached or reached != (carried if carried in kept else agent and agent.id)
         changed = not added and (not is_same or is_redirected)
-        reaches.append(Reach(key, template, agent, None if agent else _problem(matches), added, changed))
-    return Review(reaches, bool(current.templates.keys() - target.templates.keys()))
+        assignments.append(
+            Assignment(key, template, agent, None if agent else _problem(matches), added, changed)
+        )
+    return Review(assignments, bool(current.templates.keys() - target.templates.keys()))
 
 
 def _named(name: str, agents: Sequence[Candidate]) -> list[Candidate]:

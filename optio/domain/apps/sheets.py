@@ -90,9 +90,8 @@ def _evenness(text: str, delimiter: str) -> tuple[int, int]:
     """How many of the first lines it splits alike, and into how many cells."""
     widths = Counter[int]()
     with suppress(csv.Error):
-        widths.update(
-            map(len, islice(csv.reader(io.StringIO(text[: 1 << 18], newline=""), delimiter=delimiter), 50))
-        )
+        reader = csv.reader(io.StringIO(text[: 1 << 18], newline=""), delimiter=delimiter)
+        widths.update(map(len, islice(reader, _SAMPLED_LINES)))
     most = max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
     # One column whose values hold commas is still one column.
     return most if most[0] >= widths[1] or delimiter == "," else (0, 0)
@@ -133,9 +132,10 @@ def inferred(name: str, cells: Sequence[str], given: Spelling) -> DataField:
     if all(value.lower() in ("true", "false") for value in values):
         kinds = [FieldKind.BOOLEAN]
     elif all(_is_a_quantity(value) for value in values):
-        has_mark = any("." in value or "," in value for value in values)
-        kinds = [FieldKind.DECIMAL] if has_mark else [FieldKind.INTEGER]
-        kinds = kinds if has_mark or all(value.lstrip("-\u2212").isdigit() for value in values) else []
+        if any("." in value or "," in value for value in values):
+            kinds = [FieldKind.DECIMAL]
+        elif all(value.lstrip("-\u2212").isdigit() for value in values):
+            kinds = [FieldKind.INTEGER]
     elif all(re.search(r"\d\W|\W\d", value) for value in values):
         kinds = [FieldKind.DATE, FieldKind.DATETIME]
     for kind in kinds if values else ():
@@ -237,13 +237,12 @@ def _time(cell: str, order: str) -> datetime | None:
     if not (found := _SPLIT_DATE.fullmatch(cell)):
         return _parsed(cell, _DATES)
     first, second, third, clock = found.groups()
-    year, month, day = (
-        (first, second, third)
-        if len(first) == 4
-        else (third, second, first)
-        if order == "dmy"
-        else (third, first, second)
-    )
+    if len(first) == 4:
+        year, month, day = first, second, third
+    elif order == "dmy":
+        day, month, year = first, second, third
+    else:
+        month, day, year = first, second, third
     date = _iso(f"{year}-{month:0>2}-{day:0>2}") if len(year) == 4 else None
     if not date or not clock:
         return date

@@ -54,11 +54,9 @@ MOVE_OF = {
 
 
 def status_of(state: State, attention_reason: str | None) -> Status:
-    return (
-        Status.NEEDS_REVIEW
-        if attention_reason == Attention.IN_REVIEW
-        else _STATUS_OF.get(state, Status.WAITING)
-    )
+    if attention_reason == Attention.IN_REVIEW:
+        return Status.NEEDS_REVIEW
+    return _STATUS_OF.get(state, Status.WAITING)
 
 
 def require_open(state: State) -> None:
@@ -76,6 +74,6 @@ def for_app_task(move: Move) -> Move:
     """How a turn's end moves an app task. Only its agent or a person finishes one, and it never fails."""
     if move.to is State.COMPLETED:
         return MOVE_OF[Mark.IN_REVIEW]
-    return (
-        Move(State.NEEDS_ATTENTION, Attention.AGENT_FAILED, move.message) if move.to is State.FAILED else move
-    )
+    if move.to is State.FAILED:
+        return Move(State.NEEDS_ATTENTION, Attention.AGENT_FAILED, move.message)
+    return move

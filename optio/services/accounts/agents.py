@@ -11,13 +11,13 @@ from optio.db.tables import Agent, Group, Member, Workspace
 from optio.domain.access import Caller, Level, Role
 from optio.domain.apps.publishing import Candidate
 from optio.domain.errors import Conflict, NotFound
-from optio.domain.staff import AgentStatus, Terms, Workings, why_not_woken
+from optio.domain.staff import OVER_BUDGET, AgentStatus, Terms, Workings
 from optio.domain.values import patched
 from optio.services.accounts import audit, groups
 
 _LEVEL = func.coalesce(Agent.level, Workspace.default_agent_level).label("level")
 _BY_ID = select(Agent).where(Agent.id == bindparam("id"))
-_ACTING = select(Agent.id, Agent.workspace_id, Agent.status, _LEVEL).join(Workspace)
+_ACTING = select(Agent.id, Agent.workspace_id, Agent.name, Agent.status, _LEVEL).join(Workspace)
 
 
 async def find(tx: Transaction, agent_id: UUID) -> Agent | None:
@@ -42,17 +42,14 @@ async def _caller(tx: Transaction, which: Any, run_id: UUID | None) -> Caller | 
 
 def refusal(agent: Agent | None) -> str | None:
     """Why it cannot be woken now."""
-    return why_not_woken(*((agent.status, agent.budget_usd, agent.spent_usd) if agent else (None, None, 0)))
+    if not agent or agent.status is not AgentStatus.ACTIVE:
+        return "The agent is paused or not available right now."
+    return OVER_BUDGET if agent.budget_usd is not None and agent.spent_usd >= agent.budget_usd else None
 
 
 async def candidates(tx: Transaction, workspace_id: UUID) -> list[Candidate]:
-    own = (
-        select(Agent.id, Agent.name, Agent.status, _LEVEL).join(Workspace).where(Workspace.id == workspace_id)
-    )
-    return [
-        Candidate(row.id, row.name, row.status, row.level.covers(Level.WRITE))
-        for row in await tx.execute(own)
-    ]
+    own = await tx.execute(_ACTING.where(Workspace.id == workspace_id))
+    return [Candidate(row.id, row.name, row.status, row.level.covers(Level.WRITE)) for row in own]
 
 
 async def listing(tx: Transaction, caller: Caller) -> list[Agent]:

@@ -41,14 +41,14 @@ async def validate(core: Core, caller: Caller, name: str, scope: str, value: str
 
 async def try_model_key(settings: Settings, provider: Provider, key: str) -> bool:
     """Lists the models, which costs nothing. False if the address has no such list."""
-    url, headers = {
-        Provider.ANTHROPIC: (
-            f"{settings.anthropic_url}/v1/models",
-            {"x-api-key": key, "anthropic-version": "2023-06-01"},
-        ),
-        Provider.OPENAI: (f"{settings.openai_url}/models", {"authorization": f"Bearer {key}"}),
-        Provider.GEMINI: (f"{settings.gemini_url}/v1beta/models", {"x-goog-api-key": key}),
+    url = {
+        Provider.ANTHROPIC: f"{settings.anthropic_url}/v1/models",
+        Provider.OPENAI: f"{settings.openai_url}/models",
+        Provider.GEMINI: f"{settings.gemini_url}/v1beta/models",
     }[provider]
+    headers = provider.headers_for(key)
+    if provider is Provider.ANTHROPIC:
+        headers["anthropic-version"] = "2023-06-01"
     try:
         async with (
             aiohttp.ClientSession(trust_env=True, timeout=aiohttp.ClientTimeout(PATIENCE_S)) as http,

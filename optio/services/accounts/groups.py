@@ -24,7 +24,7 @@ _CIRCLES = select(
 ).where(Group.workspace_id == bindparam("workspace_id"))
 
 
-class Listing(Record):
+class NewGroup(Record):
     name: Name
     level: Annotated[Literal[Level.READ, Level.WRITE, Level.SCHEMA], AnyCase] | None = None
     member_ids: Ids = Field(default_factory=list)
@@ -48,13 +48,13 @@ async def listing(tx: Transaction, caller: Caller) -> list[Group]:
     return await tx.all(select(Group).where(Group.workspace_id == caller.workspace_id).order_by(Group.name))
 
 
-async def create(tx: Transaction, caller: Caller, new: Listing) -> Group:
+async def create(tx: Transaction, caller: Caller, new: NewGroup) -> Group:
     await _check(tx, caller, new)
     return await tx.one(insert(Group).returning(Group), workspace_id=caller.workspace_id, **vars(new))
 
 
 async def change(tx: Transaction, caller: Caller, group_id: UUID, patch: dict[str, Any]) -> Group:
-    new = patched(Listing.model_validate(await _locked(tx, caller, group_id)), patch)
+    new = patched(NewGroup.model_validate(await _locked(tx, caller, group_id)), patch)
     await _check(tx, caller, new)
     return await tx.one(update(Group).where(Group.id == group_id).values(vars(new)).returning(Group))
 
@@ -84,7 +84,7 @@ async def _locked(tx: Transaction, caller: Caller, group_id: UUID) -> Group:
     return group
 
 
-async def _check(tx: Transaction, caller: Caller, new: Listing) -> None:
+async def _check(tx: Transaction, caller: Caller, new: NewGroup) -> None:
     is_member = (Member.workspace_id == caller.workspace_id) & (Member.status != MemberStatus.REMOVED)
     await _require(tx, "member", new.member_ids, Member.user_id, is_member)
     await require_agents(tx, caller, new.agent_ids)

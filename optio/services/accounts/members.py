@@ -107,7 +107,7 @@ async def change(tx: Transaction, caller: Caller, user_id: UUID, asked: Change) 
     if (role, status) != (Role.OWNER, MemberStatus.ACTIVE):
         if [owner.user_id for owner in owners] == [user_id]:
             raise Conflict("A workspace needs an owner. Make someone else one first.")
-        if await _is_first_owner(tx, user_id):
+        if await tx.value(select(Install.owner_id)) == user_id:
             raise Conflict("The first owner, who holds OPTIO_ADMIN_TOKEN, always stays an owner.")
     if apps_only and role.covers(Role.ADMIN):
         raise Invalid("An owner or admin could undo appsOnly. Set it to false, or choose a lower role.")
@@ -129,7 +129,3 @@ async def remove(tx: Transaction, caller: Caller, user_id: UUID) -> None:
     for table in (Member, ApiKey):
         own = delete(table).where(table.user_id == user_id, table.workspace_id == caller.workspace_id)
         await tx.execute(own)
-
-
-async def _is_first_owner(tx: Transaction, user_id: UUID) -> bool:
-    return await tx.value(select(Install.owner_id)) == user_id

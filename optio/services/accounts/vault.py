@@ -26,11 +26,8 @@ class WrongKey(CannotStart):
 class Vault:
     def __init__(self, passphrase: str) -> None:
         passphrase = passphrase.strip()
-        if (
-            len(passphrase) < 16
-            or len(set(passphrase)) < 5
-            or re.search("change.?me", passphrase, re.IGNORECASE)
-        ):
+        is_placeholder = re.search("change.?me", passphrase, re.IGNORECASE)
+        if is_placeholder or len(passphrase) < 16 or len(set(passphrase)) < 5:
             raise CannotStart(
                 "OPTIO_ENCRYPTION_KEY is too easy to guess. Make one with `openssl rand -hex 32`."
             )
@@ -45,10 +42,9 @@ class Vault:
         return nonce + self._cipher.encrypt(nonce, text.encode(), _joined(context))
 
     def open(self, sealed: bytes, *context: object) -> str:
+        nonce, encrypted = sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:]
         try:
-            return self._cipher.decrypt(
-                sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], _joined(context)
-            ).decode()
+            return self._cipher.decrypt(nonce, encrypted, _joined(context)).decode()
         except InvalidTag:
             raise WrongKey from None
 

@@ -26,7 +26,6 @@ _BY_SLUG = _LIVE.where(App.slug == bindparam("slug"))
 _LOCKED = _BY_SLUG.with_for_update(key_share=True)
 _IS_VERSION = (AppVersion.app_id == bindparam("app_id")) & (AppVersion.version == bindparam("number"))
 _WITHOUT_SOURCE = select(AppVersion.manifest, AppVersion.agent_ids).where(_IS_VERSION)
-_MAX_VERSION = 2**31 - 1
 
 
 class Draft(Record):
@@ -69,6 +68,7 @@ async def get(tx: Transaction, rights: Rights, slug: str, *, lock: bool = False)
     app = await find(tx, rights, slug, lock=lock)
     if not app or not _is_visible(rights, app):
         raise NotFound(f'app "{slug[:100]}" does not exist')
+    rights.require_app(app.id)
     return app
 
 
@@ -77,7 +77,7 @@ def _is_visible(rights: Rights, app: App) -> bool:
 
 
 async def find_release(tx: Transaction, app: App, number: int | None) -> Release | None:
-    if number is None or not 1 <= number <= _MAX_VERSION:
+    if number is None or not 1 <= number <= app.latest_version:
         return None
     if not (row := (await tx.execute(_WITHOUT_SOURCE, {"app_id": app.id, "number": number})).first()):
         return None
@@ -117,7 +117,6 @@ async def read(tx: Transaction, rights: Rights, slug: str, wanted: int | str) ->
     """For those who cannot save drafts, the current version is the only one, and so the latest."""
     rights.require(Level.READ, "read an app")
     app, sees_drafts = await get(tx, rights, slug), rights.level.covers(Level.WRITE)
-    rights.require_app(app.id)
     named = app.latest_version if wanted == "latest" and sees_drafts else app.current_version
     number = wanted if isinstance(wanted, int) else named
     return app, await version_of(tx, app, number if sees_drafts or number == app.current_version else None)
@@ -141,7 +140,6 @@ async def create(tx: Transaction, rights: Rights, draft: Draft) -> tuple[App, Ap
 async def save(tx: Transaction, rights: Rights, slug: str, draft: Draft) -> AppVersion:
     rights.require(Level.WRITE, "update an app")
     app = await get(tx, rights, slug, lock=True)
-    rights.require_app(app.id)
     manifest = await _checked(tx, rights, draft)
     if manifest.slug != slug:
         raise Invalid(f'the manifest\'s slug must be "{slug}"')
@@ -153,7 +151,6 @@ async def save(tx: Transaction, rights: Rights, slug: str, draft: Draft) -> AppV
 async def archive(tx: Transaction, rights: Rights, slug: str) -> App:
     rights.require(Level.SCHEMA, "archive an app")
     app = await get(tx, rights, slug, lock=True)
-    rights.require_app(app.id)
     await groups.forget(tx, rights.caller, Group.app_ids, app.id)
     await audit.add(tx, rights.caller, "app_archive", app=app.slug, appId=app.id)
     return await amend(tx, app, status=AppStatus.ARCHIVED)

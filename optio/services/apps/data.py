@@ -11,7 +11,7 @@ from optio.db.columns import Json
 from optio.db.database import Database, Transaction
 from optio.db.rows import Rows
 from optio.domain.access import Level
-from optio.domain.apps.fields import DataField, Shape, row_id, row_ids
+from optio.domain.apps.fields import DataField, Shape, row_id
 from optio.domain.errors import Invalid, TooLarge
 from optio.domain.rights import Rights
 from optio.domain.values import Record
@@ -196,7 +196,7 @@ class OnRows(OnTable):
         """Locked."""
         if len(self.ids or ()) > MAX_BATCH:
             raise TooLarge(f"one call may name {MAX_BATCH} ids at most")
-        by_id = {"field": "id", "op": "in", "value": [str(id_) for id_ in row_ids(self.ids or ())]}
+        by_id = {"field": "id", "op": "in", "value": [str(row_id(text)) for text in self.ids or ()]}
         found = await rows.lock(by_id if self.where is None else self.where, MAX_TOUCHED + 1)
         if len(found) > MAX_TOUCHED:
             raise TooLarge(f"one call may change {MAX_TOUCHED} rows at most")

@@ -22,12 +22,9 @@ async def app_of(tx: Transaction, link: TaskLink) -> App:
 async def record(
     tx: Transaction, actor: Caller | UUID, operation: str, link: TaskLink, app: App, **more: Any
 ) -> None:
-    about = {"app": app.slug, "appId": app.id, "version": app.current_version, "template": link.template}
-    about |= {
-        "agentId": link.agent_id,
-        "issueId": link.run_id,
-        "via": f"app@{app.slug}@{app.current_version}",
-    }
+    version = app.current_version
+    about = {"app": app.slug, "appId": app.id, "version": version, "via": f"app@{app.slug}@{version}"}
+    about |= {"template": link.template, "agentId": link.agent_id, "issueId": link.run_id}
     await audit.add(tx, actor, operation, link.table_name, **about, **more)
 
 

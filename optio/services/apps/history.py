@@ -28,6 +28,5 @@ _VERSIONS = (
 
 async def versions(tx: Transaction, app: App, before: int | None) -> Sequence[Row[*tuple[Any, ...]]]:
     newest = min(before - 1, app.latest_version) if before else app.latest_version
-    return (
-        await tx.execute(_VERSIONS.where(AppVersion.app_id == app.id, AppVersion.version <= newest))
-    ).all()
+    own = _VERSIONS.where(AppVersion.app_id == app.id, AppVersion.version <= newest)
+    return (await tx.execute(own)).all()

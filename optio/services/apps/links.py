@@ -1,18 +1,17 @@
 """Reading app tasks as their apps see them."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, bindparam, false, func, select
+from sqlalchemy import bindparam, func, select
 
 from optio.db.database import Transaction
 from optio.db.tables import Comment, Event, Run, TaskLink
-from optio.domain.apps.fields import row_id
+from optio.domain.apps.fields import as_uuid
 from optio.domain.apps.status import MAX_RESULT, STARTED, Status, result_of, status_of
-from optio.domain.errors import Invalid, NotFound
+from optio.domain.errors import NotFound
 from optio.domain.runs import State
 from optio.domain.values import Instant, Record
 
@@ -88,9 +87,9 @@ def unknown() -> NotFound:
 
 
 def task_id(text: str) -> UUID:
-    with suppress(Invalid):
-        return row_id(text)
-    raise unknown()
+    if not (found := as_uuid(text)):
+        raise unknown()
+    return found
 
 
 async def find(tx: Transaction, run_id: UUID) -> TaskLink | None:
@@ -116,11 +115,10 @@ async def last_changes(tx: Transaction, ids: Collection[UUID]) -> dict[UUID, dat
 
 
 async def listing(tx: Transaction, app_id: UUID, template: str | None, row: str | None) -> list[AppTask]:
-    narrowed: list[ColumnElement[bool]] = [TaskLink.template == template] if template else []
-    try:
-        narrowed += [TaskLink.row_id == row_id(row)] if row else []
-    except Invalid:
-        narrowed.append(false())
+    if row and not as_uuid(row):
+        return []
+    narrowed = [TaskLink.template == template] if template else []
+    narrowed += [TaskLink.row_id == UUID(row)] if row else []
     return [_seen(found) for found in await tx.execute(_TASKS.where(*narrowed), {"app": app_id})]
 
 

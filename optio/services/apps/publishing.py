@@ -39,16 +39,16 @@ async def publish(
 async def preview(tx: Transaction, rights: Rights, slug: str, number: int | None) -> Json:
     target, changes = await _reviewed(tx, rights, slug, number, lock=False)
     entries = [
-        {"key": reach.key}
-        | reach.template.model_dump()
+        {"key": each.key}
+        | each.template.model_dump()
         | {
-            "agent": reach.agent.name if reach.agent else reach.template.agent,
-            "agentFound": reach.agent is not None,
-            "agentCanWrite": reach.agent.can_write if reach.agent and reach.template.writes else None,
-            "added": reach.added,
-            "changed": reach.changed,
+            "agent": each.agent.name if each.agent else each.template.agent,
+            "agentFound": each.agent is not None,
+            "agentCanWrite": each.agent.can_write if each.agent and each.template.writes else None,
+            "added": each.added,
+            "changed": each.changed,
         }
-        for reach in changes.reaches
+        for each in changes.assignments
     ]
     return {"version": target.number, "tasks": {"changed": changes.needs_confirmation, "list": entries}}
 
@@ -60,7 +60,6 @@ async def _reviewed(
     app = await catalog.get(tx, rights, slug, lock=lock)
     if not (target := await catalog.find_release(tx, app, app.latest_version if number is None else number)):
         raise catalog.no_version(app)
-    rights.require_app(app.id)
     current = await catalog.find_release(tx, app, app.current_version)
     staff = await agents.candidates(tx, app.workspace_id)
     return target, review(target.edition, current.edition if current else Edition(), staff)

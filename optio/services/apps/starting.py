@@ -137,9 +137,8 @@ async def _agent(tx: Transaction, rights: Rights, template: Template, agent_id: 
         raise Disabled(f"This app's agent '{template.agent}' no longer exists. Ask a person to republish it.")
     if agent.status is AgentStatus.PAUSED:
         raise Disabled(f"{agent.name} is paused. Try again when it has been resumed.")
-    if template.writes and not (agent.level or await agents.default_level(tx, rights.caller)).covers(
-        Level.WRITE
-    ):
+    level = agent.level or await agents.default_level(tx, rights.caller)
+    if template.writes and not level.covers(Level.WRITE):
         raise Forbidden(f"Ask an admin to give {agent.name} write access to Data.")
     rights.require_assigning(agent.id, agent.name, is_protected=agent.protected)
     return agent

@@ -60,7 +60,6 @@ async def create(tx: Transaction, rights: Rights, shape: Shape) -> DataTable:
 
 
 async def add_field(tx: Transaction, rights: Rights, name: str, field: DataField) -> DataTable:
-    rights.require(Level.SCHEMA, "add a field")
     table = await get(tx, rights.caller, name, lock=True)
     if field.name in table.shape.field_names:
         raise Conflict(f'table "{name}" already has a field "{field.name}"')

@@ -11,10 +11,9 @@ from optio.domain.errors import Unauthenticated
 from optio.services.accounts import keys
 
 NAME = "Browser session"
-LIFE = timedelta(days=30)
 
 
-async def begin(tx: Transaction, caller: Caller, life: timedelta = LIFE) -> tuple[str, datetime]:
+async def begin(tx: Transaction, caller: Caller, life: timedelta) -> tuple[str, datetime]:
     """Its token and its end. It expires with the token that it was made from, and is revoked with it."""
     own = delete(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.name == NAME)
     await tx.execute(own.where(ApiKey.expires_at < func.now()))

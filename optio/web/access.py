@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 from uuid import UUID
 
-from fastapi import Depends, Query, Response
+from fastapi import Query, Response
 
 from optio.db.database import Transaction
 from optio.domain.access import Caller, Level, MemberStatus, Role
@@ -13,19 +13,11 @@ from optio.domain.rights import Circle, Rights
 from optio.domain.staff import Terms, Workings
 from optio.services.accounts import agents, audit, groups, members
 from optio.services.apps import catalog, publishing
-from optio.web.pages import SignedIn, Visit, page_router
+from optio.web.pages import Managing, page_router
 
 routes = page_router("/settings")
 
 AUDIT_PAGE = 50
-
-
-async def _managing(visit: SignedIn) -> Visit:
-    visit.caller.require(Role.ADMIN)
-    return visit
-
-
-Managing = Annotated[Visit, Depends(_managing)]
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,7 @@ async def group_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
     group = next((each for each in found if each.id == which), None)
     if not group and which != "new":
         raise NotFound("There is no group with that id.")
-    shown = group or groups.Listing.model_construct(name="")
+    shown = group or groups.NewGroup.model_construct(name="")
     return visit.part("apps/group_form.html", group_id=group and group.id, group=shown, names=names)
 
 
@@ -93,18 +85,12 @@ async def data_access_page(visit: Managing) -> Response:
     async with visit.core.db.autocommit() as tx:
         in_use = await publishing.in_use(tx, Rights(visit.caller))
         default = await agents.default_level(tx, visit.caller)
-        everyone, circles = await members.listing(tx, visit.caller), await groups.listing(tx, visit.caller)
-    levels = [(set(group.member_ids), group.level) for group in circles]
-    people = [
-        (
-            person,
-            Rights(
-                members.caller_from(person),
-                [Circle(person.id in ids, level, (), ()) for ids, level in levels],
-            ),
-        )
-        for person in everyone
-    ]
+        everyone, found = await members.listing(tx, visit.caller), await groups.listing(tx, visit.caller)
+    levels = [(set(group.member_ids), group.level) for group in found]
+    people = []
+    for person in everyone:
+        circles = [Circle(person.id in ids, level, (), ()) for ids, level in levels]
+        people.append((person, Rights(members.caller_from(person), circles)))
     return await visit.page(
         "apps/data_access.html", in_use=in_use, people=people, levels=list(Level), default_level=default
     )

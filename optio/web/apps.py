@@ -59,7 +59,6 @@ async def versions_page(
     rights.require(Level.WRITE, "see an app's versions")
     async with visit.core.db.autocommit() as tx:
         app = await catalog.get(tx, rights, slug)
-        rights.require_app(app.id)
         versions = await history.versions(tx, app, before)
     return await visit.page("apps/versions.html", app=app, versions=versions, **_powers(rights))
 
@@ -81,9 +80,5 @@ async def thread(visit: SignedIn, rights: Entitled, task_id: UUID) -> Response:
 
 def unmasked(text: str) -> str:
     """Spells out the characters that an agent would read and the person who approves them would not see."""
-    return "".join(
-        f"<U+{ord(each):04X}>"
-        if unicodedata.category(each) in ("Cc", "Cf") and each not in "\t\r\n"
-        else each
-        for each in text
-    )
+    unseen = {char for char in text if unicodedata.category(char) in ("Cc", "Cf")} - set("\t\r\n")
+    return text.translate({ord(char): f"<U+{ord(char):04X}>" for char in unseen})
