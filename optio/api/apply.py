@@ -24,11 +24,10 @@ async def apply(
     dry_run: Annotated[bool, Query(alias="dryRun")] = False,
 ) -> Applied:
     """Create or update by name, all or nothing. An error's `path` says where in the body the fault is."""
-    async with core.db.transaction() as tx:
+    async with core.db.transaction(dry_run=dry_run) as tx:
         applying = task_files.Applying(tx, core.vault, caller)
         await applying.apply(file)
         if dry_run:
-            await tx.connection.rollback()
             for change in applying.changes:
                 change.hook_path = change.secret = None
     return Applied(changes=applying.changes)

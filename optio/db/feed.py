@@ -9,6 +9,8 @@ from uuid import UUID, uuid4
 
 import psycopg
 
+from optio.db.pool import connect
+
 log = logging.getLogger(__name__)
 
 QUEUE = "queue"
@@ -83,7 +85,7 @@ class Feed:
     async def _send(self) -> None:
         while True:
             hints: list[str] = []
-            async with self._surviving_outage(), await self._connect() as connection:
+            async with self._surviving_outage(), await connect(self._url) as connection:
                 while True:
                     hints = list(await self._unsent.wait(3600))
                     for start in range(0, len(hints), _HINTS_PER_NOTIFICATION):
@@ -95,16 +97,13 @@ class Feed:
 
     async def _receive(self) -> None:
         while True:
-            async with self._surviving_outage(), await self._connect() as connection:
+            async with self._surviving_outage(), await connect(self._url) as connection:
                 await connection.execute("LISTEN optio")
                 self.publish(list(self._listeners), here_only=True)  # whatever was missed meanwhile
                 async for notification in connection.notifies():
                     origin, *hints = notification.payload.split(" ")
                     if origin != self._origin:
                         self.publish(hints, here_only=True)
-
-    async def _connect(self) -> psycopg.AsyncConnection:
-        return await psycopg.AsyncConnection.connect(self._url, autocommit=True, keepalives_idle=30)
 
     @asynccontextmanager
     async def _surviving_outage(self) -> AsyncIterator[None]:

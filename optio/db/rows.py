@@ -8,8 +8,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import CursorResult, text
-from sqlalchemy.exc import IntegrityError
+from psycopg import IntegrityError
+from sqlalchemy import text
 
 from optio.db.columns import Json
 from optio.db.database import Lock, Transaction
@@ -169,7 +169,7 @@ class Rows:
     async def analyze(self) -> None:
         await self._run(f"ANALYZE {self._table}")
 
-    async def _run(self, sql: str, **values: Any) -> CursorResult[Any]:
+    async def _run(self, sql: str, **values: Any) -> Any:
         try:
             return await self._tx.execute(text(sql), values)
         except IntegrityError:
@@ -196,7 +196,7 @@ class Rows:
             [*(f"{self._columns[name]} = given.{self._columns[name]}" for name in names), _TOUCHED]
         )
 
-    def _as_json(self, found: CursorResult[Any], names: Sequence[str]) -> list[Json]:
+    def _as_json(self, found: Any, names: Sequence[str]) -> list[Json]:
         rows = [dict(zip(names, row, strict=True)) for row in found.all()]
         for name in set(names):
             for row in rows if (convert := _AS_JSON.get(self._fields[name].kind)) else ():

@@ -1,11 +1,12 @@
 """Making a database ready for this process: its schema, its first owner, and a check of the key."""
 
+import asyncio
 from uuid import UUID
 
 from sqlalchemy import delete, insert, select
 
 from optio.db import events
-from optio.db.database import Database, Transaction
+from optio.db.database import Database, Lock, Transaction
 from optio.db.migrations import migrate
 from optio.db.tables import ApiKey, Install
 from optio.services.accounts import keys, members
@@ -13,9 +14,10 @@ from optio.services.accounts.vault import Vault
 
 
 async def prepare(db: Database, vault: Vault, admin_token: str | None) -> UUID:
-    """Returns the install's id. The migration's lock keeps processes that start together apart."""
+    """Returns the install's id. The lock keeps processes that start together apart."""
+    await asyncio.to_thread(migrate, db.url)
     async with db.transaction() as tx:
-        await migrate(tx)
+        await tx.lock(Lock.MIGRATION)
         install = await tx.first(select(Install)) or await _found(tx, vault)
         vault.open(install.key_check)
         await events.adopt_restored(tx)

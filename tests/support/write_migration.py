@@ -15,7 +15,6 @@ from sqlalchemy.dialects import postgresql
 
 from optio.db import migrations
 from optio.db.columns import Stored, TransactionId
-from optio.db.database import Database
 from optio.db.tables import Run
 from optio.db.tables.tallies import KEEPING_TALLY
 from optio.programs import Programs
@@ -64,13 +63,10 @@ def differences(connection):
 async def compare(*, migrated):
     with tempfile.TemporaryDirectory() as folder:
         async with run_postgres(Programs(Settings()), Path(folder)) as url:
-            db = Database(url)
-            async with db.transaction() as tx:
-                if migrated:
-                    await migrations.migrate(tx)
-                found = await tx.connection.run_sync(differences)
-            await db.close()
-    return found
+            if migrated:
+                migrations.migrate(url)
+            with migrations.engine(url).connect() as connection:
+                return differences(connection)
 
 
 def main(name=None):

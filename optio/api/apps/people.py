@@ -32,7 +32,7 @@ class Member(Record):
 
 def _member(person: Any, key: str | None = None) -> Member:
     grant = grant_of(person.role, person.assigns_all, person.assigns)
-    return Member.model_validate({**person._mapping, "assign": grant, "key": key})
+    return Member.model_validate({**person._asdict(), "assign": grant, "key": key})
 
 
 class OneMember(Record):

@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+import psycopg
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Engine, NullPool, create_engine, func, select
+from sqlalchemy.exc import DBAPIError
 
-from optio.db.database import Lock, Transaction
+from optio.db.database import Lock
 from optio.domain.errors import CannotStart
 
 OLDEST_POSTGRES = 14
@@ -19,11 +21,20 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
-async def migrate(tx: Transaction) -> None:
-    await _require_fit_server(tx)
-    await tx.lock(Lock.MIGRATION)
+def engine(url: str) -> Engine:
+    return create_engine(
+        "postgresql+psycopg://", creator=lambda: psycopg.connect(url, connect_timeout=5), poolclass=NullPool
+    )
+
+
+def migrate(url: str) -> None:
     try:
-        await tx.connection.run_sync(lambda connection: command.upgrade(alembic_config(connection), "head"))
+        with engine(url).begin() as connection:
+            _require_fit_server(connection)
+            connection.execute(select(func.pg_advisory_xact_lock(Lock.MIGRATION.value)))
+            command.upgrade(alembic_config(connection), "head")
+    except DBAPIError as error:
+        raise error.orig or error from None
     except CommandError as error:
         raise CannotStart(
             "The database was written by a newer Optio, or by another program. "
@@ -31,9 +42,9 @@ async def migrate(tx: Transaction) -> None:
         ) from error
 
 
-async def _require_fit_server(tx: Transaction) -> None:
+def _require_fit_server(connection: Connection) -> None:
     version, encoding = [
-        await tx.value(select(func.current_setting(name)))
+        connection.scalar(select(func.current_setting(name)))
         for name in ("server_version_num", "server_encoding")
     ]
     if (major := int(version or 0) // 10_000) < OLDEST_POSTGRES:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from sqlalchemy.exc import DBAPIError
+import psycopg
 
 from optio.db.database import Database
 from optio.domain.errors import CannotStart
@@ -28,8 +28,8 @@ async def running_core(settings: Settings) -> AsyncIterator[Core]:
         try:
             token = settings.admin_token and settings.admin_token.get_secret_value().strip()
             install_id = await install.prepare(db, vault, token or None)
-        except DBAPIError as error:
-            raise CannotStart(f"Cannot use the database. Check OPTIO_DATABASE_URL. {error.orig}") from None
+        except psycopg.Error as error:
+            raise CannotStart(f"Cannot use the database. Check OPTIO_DATABASE_URL. {error}") from None
         await stack.enter_async_context(in_background(db.feed.run()))
         core = Core(settings, db, vault, forges, install_id)
         await stack.enter_async_context(monitored(core))

@@ -82,7 +82,7 @@ async def listing(tx: Transaction, caller: Caller) -> Sequence[Row[*tuple[Any, .
     return (await tx.execute(people)).all()
 
 
-async def get(tx: Transaction, caller: Caller, user_id: UUID) -> Row[*tuple[Any, ...]]:
+async def get(tx: Transaction, caller: Caller, user_id: UUID) -> Any:
     found = await tx.execute(_PEOPLE.where(Member.workspace_id == caller.workspace_id, User.id == user_id))
     if not (person := found.first()):
         raise NotFound("There is no member with that id.")

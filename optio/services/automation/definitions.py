@@ -5,9 +5,9 @@ from itertools import count
 from typing import Any
 from uuid import UUID, uuid4
 
+from psycopg import IntegrityError
 from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
-from sqlalchemy.exc import IntegrityError
 
 from optio.db import feed, runs, triggers
 from optio.db.database import Lock, Transaction

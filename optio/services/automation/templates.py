@@ -5,10 +5,10 @@ from enum import StrEnum
 from typing import Annotated, Any
 from uuid import UUID
 
+from psycopg import IntegrityError
 from pydantic import Field
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
-from sqlalchemy.exc import IntegrityError
 
 from optio.db.database import Transaction
 from optio.db.tables import Definition, PromptTemplate

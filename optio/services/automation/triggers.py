@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
+from psycopg import IntegrityError
 from sqlalchemy import func, insert
-from sqlalchemy.exc import IntegrityError
 
 from optio.db import triggers
 from optio.db.database import Transaction

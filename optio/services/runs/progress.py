@@ -89,7 +89,7 @@ async def summaries(tx: Transaction, definitions: Sequence[Definition]) -> dict[
         recent,
     ).select_from(join(Definition, recent, true()).join(unfinished, true()))
     for row in await tx.execute(totals.where(Definition.id.in_(found))):
-        found[row.id] = Summary.model_validate({**row._mapping, "recent_stats": row})
+        found[row.id] = Summary.model_validate({**row._asdict(), "recent_stats": row})
     types = select(Trigger.definition_id, Trigger.type).where(Trigger.definition_id.in_(found))
     for kind in await tx.execute(types.distinct().order_by(Trigger.type)):
         found[kind.definition_id].trigger_types.append(kind.type)
