@@ -43,11 +43,14 @@ def test_a_blueprint_spawns_a_task_for_each_repo_and_may_find_nothing_to_do(opti
 def test_parameters_are_checked_filled_in_and_never_become_code(optio):
     schema = {"properties": {"n": {"type": "integer"}, "who": {"default": "all"}}, "required": ["n"]}
     job = optio.define("cat $OPTIO_PARAMS_FILE; echo; echo '{{n}}'", paramsSchema=schema)
-    for params, named in (({}, "'n'"), ({"n": "many"}, "Parameter n")):
+    for params, named in (({}, "'n'"), ({"n": "many"}, "Parameter n"), ({"n": 1, "whom": 2}, "mean who?")):
         assert named in optio.post(f"/api/tasks/{job}/runs", {"params": params}, status=400)["error"]
 
     run = optio.wait_for(optio.run(job, n="3"), "completed")
     assert optio.logs(run["id"]) == ['{"n": 3, "who": "all"}', "{{n}}"]
+
+    for room in {"prompt": "{{more.text}}"}, {"paramsSchema": schema | {"additionalProperties": True}}:
+        optio.run(optio.define("true", **{"paramsSchema": schema} | room), n=1, more={"text": "welcome"})
 
 
 @pytest.mark.parametrize(

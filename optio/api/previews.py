@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from optio.api.requests import Viewer, router
 from optio.api.templates import Preview, PreviewRequest
 from optio.domain.cron import in_words
-from optio.domain.params import ParamsSchema, checked_params
-from optio.domain.templates import Template, render
+from optio.domain.params import ParamsSchema
+from optio.domain.templates import Template
 from optio.domain.triggers import ScheduleConfig, schedule_params
 from optio.domain.values import Instant, Record
 
@@ -34,9 +34,7 @@ async def prompt(_: Viewer, draft: Draft) -> Preview:
         params = schedule_params(
             draft.schedule, params, scheduled_at=tick, now=tick, schema=draft.params_schema
         )
-    schema = draft.params_schema and draft.params_schema | {"required": []}
-    rendered = render(draft.prompt, checked_params(params, schema))
-    return Preview(rendered=rendered.text, missing=rendered.missing)
+    return Preview.of(draft.prompt, params, draft.params_schema)
 
 
 @routes.post("/schedule")

@@ -138,8 +138,7 @@ async def guess_preset(core: Services, caller: Admin, repo_id: UUID) -> Detectio
     """Guess `imagePreset` from the files at the root of the default branch, and save it."""
     async with core.db.autocommit() as tx:
         repo = await repos.get(tx, caller, repo_id)
-    reach = Reach(caller.workspace_id, caller.user_id, repo.repo_url)
-    detected = await _detect(await core.hosts.open(reach, repo.git_platform), repo.default_branch)
+    detected = await _detect(await core.hosts.of_repo(repo, caller.user_id), repo.default_branch)
     async with core.db.transaction() as tx:
         await repos.change(tx, caller, repo_id, {"imagePreset": detected.image_preset})
     return Detection(detected=detected)

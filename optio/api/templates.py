@@ -8,6 +8,7 @@ from pydantic import Field
 
 from optio.api.requests import Admin, Member, Services, Viewer, router
 from optio.api.views import Ok
+from optio.db.columns import Json
 from optio.domain.errors import Invalid, NotFound
 from optio.domain.params import Params, checked_params
 from optio.domain.prompts import WRAPPER
@@ -60,6 +61,11 @@ class Preview(Record):
     missing: list[str]
     """Names that were not supplied. Their tags stay as written."""
 
+    @classmethod
+    def of(cls, template: str, params: Params, schema: Json | None) -> "Preview":
+        rendered = render(template, checked_params(params, schema and schema | {"required": []}))
+        return cls(rendered=rendered.text, missing=rendered.missing)
+
 
 def _refuse_auto_merge(wanted: object) -> None:
     if wanted:
@@ -99,9 +105,9 @@ async def effective(
 
 
 @routes.get("/review-default")
-async def review_default(core: Services, caller: Viewer) -> dict[str, str]:
+async def review_default(core: Services, caller: Viewer) -> Text:
     async with core.db.autocommit() as tx:
-        return {"template": await reviews.default_template(tx, caller.workspace_id)}
+        return Text(template=await reviews.default_template(tx, caller.workspace_id))
 
 
 @routes.get("/builtin-default")
@@ -139,6 +145,4 @@ async def preview(
     """With the defaults of its `paramsSchema`. A required name may be left out, and is listed as missing."""
     async with core.db.autocommit() as tx:
         template = await templates.get(tx, caller, template_id)
-    schema = template.params_schema and template.params_schema | {"required": []}
-    rendered = render(template.template, checked_params(request.params if request else {}, schema))
-    return Preview(rendered=rendered.text, missing=rendered.missing)
+    return Preview.of(template.template, request.params if request else {}, template.params_schema)

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any, Literal
 
 from optio.domain.addresses import repo_url
 from optio.domain.errors import Invalid
 from optio.domain.feedback import as_data
+from optio.domain.params import accepted
 from optio.domain.templates import Rendered, render
 from optio.domain.text import cut, first_line
-from optio.domain.triggers import accepted
+from optio.domain.values import Instant, Record
 
 DEFAULT_LABEL = "optio"
 MAX_BODY_CHARS = 30_000
@@ -29,26 +29,24 @@ _CAUTION = (
 )
 
 
-@dataclass(frozen=True)
-class Issue:
+class Issue(Record):
     id: int
     number: int
     title: str
     body: str
     state: str
     url: str
-    labels: tuple[str, ...]
+    labels: list[str]
     author: str | None
     """None once the account is deleted."""
-    assignees: tuple[str, ...]
-    created_at: datetime
-    updated_at: datetime
+    assignees: list[str]
+    created_at: Instant
+    updated_at: Instant
 
     def has(self, label: str) -> bool:
         return label.casefold() in map(str.casefold, self.labels)
 
 
-@dataclass(frozen=True)
 class ListedPull(Issue):
     draft: bool
     head_sha: str

@@ -1,16 +1,25 @@
 """A definition's parameters, and the JSON Schema that describes them."""
 
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from optio.domain.encoding import from_json
 from optio.domain.errors import Invalid
+from optio.domain.templates import names_in
 from optio.domain.text import cut
 from optio.domain.values import storable
 
 Params = dict[str, Any]
+
+_ADMITTING_OTHERS = {
+    *("additionalProperties", "patternProperties", "unevaluatedProperties"),
+    *("$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"),
+}
+"""With one of these, a schema has its own say on names outside its `properties`."""
 
 
 def _schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -49,6 +58,27 @@ def checked_params(given: Params, schema: dict[str, Any] | None) -> Params:
         where = ".".join(map(str, problem.absolute_path))
         raise Invalid(f"{f'Parameter {where}' if where else 'Parameters'}: {cut(problem.message, 300)}.")
     return params
+
+
+def accepted(offered: dict[str, str], schema: Mapping[str, Any] | None) -> dict[str, str]:
+    """Of the parameters that a trigger supplies unasked, those that the schema has room for."""
+    if schema and schema.get("additionalProperties") is False:
+        return {name: value for name, value in offered.items() if name in schema.get("properties", {})}
+    return offered
+
+
+def refuse_undeclared(given: Params, schema: Mapping[str, Any] | None, *templates: str) -> None:
+    """From a person, a name that neither the schema nor a template has is a slip."""
+    if not schema or "properties" not in schema or not _ADMITTING_OTHERS.isdisjoint(schema):
+        return
+    known = {*schema["properties"], *schema.get("required", ())}.union(*map(names_in, templates))
+    for name in given:
+        if name not in known:
+            raise Invalid(f"The task has no parameter {cut(name, 100)!r}.{did_you_mean(name, known)}")
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    return "".join(f" Did you mean {guess}?" for guess in get_close_matches(name, known, n=1))
 
 
 def _from_text(text: str, wanted: object) -> Any:

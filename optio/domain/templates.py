@@ -56,6 +56,11 @@ def render(template: str, values: Mapping[str, Any]) -> Rendered:
     return Rendered("".join(pieces), list(missing))
 
 
+def names_in(template: str) -> set[str]:
+    paths = (tag["name"] or tag["test"] for tag in _TAG.finditer(template))
+    return {path.partition(".")[0] for path in paths if path}
+
+
 def look_up(values: Any, path: str) -> Any:
     """Walk a dotted path through JSON. `ABSENT` if it leads nowhere."""
     for key in path.split("."):

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Discriminator,
 from optio.domain.addresses import GitPlatform
 from optio.domain.cron import Cron, cron_expression, zone_name
 from optio.domain.errors import Invalid
+from optio.domain.params import accepted
 from optio.domain.templates import checked
 from optio.domain.text import cut
 from optio.domain.values import AnyCase, Instant, Name, Record, RepoUrl, instant
@@ -210,10 +211,3 @@ def schedule_params(
         "time": f"{local:%H:%M}",
     }
     return {**accepted(times, schema), **(mapping or {})}
-
-
-def accepted(offered: dict[str, str], schema: Mapping[str, Any] | None) -> dict[str, str]:
-    """Of the parameters that a trigger supplies unasked, those that the schema has room for."""
-    if schema and schema.get("additionalProperties") is False:
-        return {name: value for name, value in offered.items() if name in schema.get("properties", {})}
-    return offered

@@ -5,12 +5,14 @@ from functools import partial
 from optio.domain.addresses import GitPlatform, RepoAddress
 from optio.forges.base import Forge
 from optio.forges.client import Client, Credential, Service
-from optio.forges.gitea import Gitea
-from optio.forges.github import GitHub
+from optio.forges.gitea import Gitea, GiteaForge
+from optio.forges.github import GitHub, GitHubForge
 from optio.forges.github_app import App, AppTokens
 from optio.forges.quota import Pauses, ReplyCache
 
 __all__ = ["Forges"]
+
+_KINDS: dict[GitPlatform, type[Forge]] = {GitPlatform.GITHUB: GitHubForge, GitPlatform.GITEA: GiteaForge}
 
 
 class Forges:
@@ -26,12 +28,11 @@ class Forges:
         self._app_tokens = AppTokens(partial(self._connect, GitPlatform.GITHUB))
 
     def open(self, platform: GitPlatform, address: RepoAddress, token: str) -> Forge:
-        return self._services[platform].forge(self._with_token(platform, address.host_url, token), address)
+        return _KINDS[platform](self._with_token(platform, address.host_url, token), address)
 
     async def open_as_app(self, address: RepoAddress, app: App) -> Forge:
-        github = self._services[GitPlatform.GITHUB]
-        client = await self._app_tokens.client(app, github.api_url(address.host_url), address)
-        return github.forge(client, address)
+        api_url = self._services[GitPlatform.GITHUB].api_url(address.host_url)
+        return GitHubForge(await self._app_tokens.client(app, api_url, address), address)
 
     async def validate_token(self, platform: GitPlatform, host_url: str, token: str) -> None:
         await self._with_token(platform, host_url, token).validate_token()

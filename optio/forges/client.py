@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import urlencode, urljoin, urlsplit
 
-from optio.domain.addresses import RepoAddress
 from optio.domain.encoding import from_json
 from optio.domain.errors import Curable, Incurable
-from optio.forges.base import Forge
 from optio.forges.quota import Pauses, ReplyCache, note_remaining
 from optio.forges.replies import Json, Reply
 
@@ -57,8 +55,6 @@ class Service(Protocol):
     """What a token needs, in the host's own words."""
 
     def api_url(self, host_url: str) -> str: ...
-
-    def forge(self, client: "Client", address: RepoAddress) -> Forge: ...
 
     async def send(
         self, credential: Credential, method: str, url: str, headers: dict[str, str], body: Json | None

@@ -6,14 +6,12 @@ from urllib.parse import quote
 
 import aiohttp
 
-from optio.domain.addresses import RepoAddress
-from optio.domain.pulls import Check, CheckState, Failure, Mergeability, MergeMethod, Remark, Rules, Verdict
+from optio.domain.pulls import Check, CheckState, Mergeability, MergeMethod, Remark, Rules, Verdict
 from optio.forges.base import Forge, NewPull
-from optio.forges.client import TIMEOUT_SECONDS, Client, Credential
+from optio.forges.client import TIMEOUT_SECONDS, Credential
 from optio.forges.downloads import proxy_for
-from optio.forges.issues import GiteaIssues
-from optio.forges.replies import Json, Reply
-from optio.forges.rest import RestForge
+from optio.forges.issues import Issues
+from optio.forges.replies import Json, Reply, login_of
 
 _CHECK_STATES = {
     **dict.fromkeys(("success", "skipped"), CheckState.PASSED),
@@ -43,9 +41,6 @@ class Gitea:
     def api_url(self, host_url: str) -> str:
         return f"{host_url}/api/v1"
 
-    def forge(self, client: Client, address: RepoAddress) -> Forge:
-        return GiteaForge(client, address)
-
     async def send(
         self, credential: Credential, method: str, url: str, headers: dict[str, str], body: Json | None
     ) -> Reply:
@@ -67,15 +62,30 @@ class Gitea:
             await self._http.close()
 
 
-class GiteaForge(RestForge):
+class GiteaIssues(Issues):
+    latest_first: ClassVar[Json] = {"sort": "recentupdate"}
+    only_issues: ClassVar[Json] = {"type": "issues"}
+
+    async def labellers(self, number: int) -> dict[str, str | None]:
+        # Read whole, since Gitea drops hidden entries after paging, and a short page would seem the last.
+        timeline = await self._client.get(f"{self._repo}/issues/{number}/timeline")
+        return {
+            event["label"]["name"].casefold(): login_of(event["user"])
+            for event in timeline or ()
+            if event["type"] == "label" and event["body"] == "1" and event["label"]  # "" is a removal
+        }
+
+    async def _comments(self, path: str) -> list[Json]:
+        comments: list[Json] = await self._client.get(path)  # this list has no pages
+        return comments
+
+
+class GiteaForge(Forge):
     verdicts = _VERDICTS
     issues_kind = GiteaIssues
     draft_prefix = "WIP: "
     line_field = "new_position"
     webhook: ClassVar[Json] = {"type": "gitea", "events": ["pull_request", "status", "push", "issues"]}
-
-    async def explain(self, check: Check) -> Failure:
-        return Failure(check)
 
     async def rules(self, base_branch: str) -> Rules:
         repo, branch = await asyncio.gather(

@@ -8,15 +8,14 @@ from functools import cache
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote
 
-from optio.domain.addresses import GITHUB, RepoAddress
+from optio.domain.addresses import GITHUB
 from optio.domain.errors import Incurable
 from optio.domain.pulls import Check, Failure, Mergeability, MergeMethod, Remark, Rules, Verdict
 from optio.forges import downloads, github_checks, github_rules
 from optio.forges.base import Forge, MergeRefused, NewPull
-from optio.forges.client import TIMEOUT_SECONDS, Client, Credential, Refusal, redirected
-from optio.forges.issues import GitHubIssues
-from optio.forges.replies import Json, Reply
-from optio.forges.rest import RestForge
+from optio.forges.client import TIMEOUT_SECONDS, Credential, Refusal, redirected
+from optio.forges.issues import Issues
+from optio.forges.replies import Json, Reply, login_of
 
 if TYPE_CHECKING:
     from github.Requester import Requester
@@ -55,9 +54,6 @@ class GitHub:
         is_cloud = host_url == GITHUB or host_url.endswith(".ghe.com")
         return host_url.replace("://", "://api.") if is_cloud else f"{host_url}/api/v3"
 
-    def forge(self, client: Client, address: RepoAddress) -> Forge:
-        return GitHubForge(client, address)
-
     async def send(
         self, credential: Credential, method: str, url: str, headers: dict[str, str], body: Json | None
     ) -> Reply:
@@ -95,7 +91,19 @@ def _new_requester(api_url: str, _thread: int) -> "Requester":
     ).requester
 
 
-class GitHubForge(RestForge):
+class GitHubIssues(Issues):
+    latest_first: ClassVar[Json] = {"sort": "updated", "direction": "desc"}
+    only_issues = latest_first  # it has no such filter
+
+    async def labellers(self, number: int) -> dict[str, str | None]:
+        return {
+            event["label"]["name"].casefold(): login_of(event["actor"])
+            for event in await self._client.get_all(f"{self._repo}/issues/{number}/events")
+            if event["event"] == "labeled"
+        }
+
+
+class GitHubForge(Forge):
     verdicts = _VERDICTS
     issues_kind = GitHubIssues
     webhook: ClassVar[Json] = {

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import ClassVar
 from urllib.parse import quote
@@ -11,14 +10,14 @@ from optio.domain.errors import Incurable
 from optio.domain.issues import Issue, IssueComment, IssueFilter, ListedPull
 from optio.domain.text import plain
 from optio.forges.client import Client, Refusal
-from optio.forges.replies import Json
+from optio.forges.replies import Json, login_of
 
 BROWSED = 50
 MAX_READ_TO_BROWSE = 500
 """GitHub lists pull requests among the issues, and they can fill page after page."""
 
 
-class RestIssues(ABC):
+class Issues(ABC):
     only_issues: ClassVar[Json]
     latest_first: ClassVar[Json]
 
@@ -26,6 +25,7 @@ class RestIssues(ABC):
         self._client, self._repo = client, repo_path
 
     async def recent(self, state: IssueFilter) -> list[Issue]:
+        """The first fifty."""
         found: list[Issue] = []
         read = 0
         async for page in self._client.pages(f"{self._repo}/issues", state=state, **self.only_issues):
@@ -35,6 +35,7 @@ class RestIssues(ABC):
         return found[:BROWSED]
 
     async def open_pulls(self) -> list[ListedPull]:
+        """The first fifty."""
         query: Json = {"state": "open", self._client.service.page_size_parameter: BROWSED}
         return [
             ListedPull(
@@ -47,6 +48,7 @@ class RestIssues(ABC):
         ]
 
     async def changed(self, label: str | None, since: datetime | None) -> list[Issue]:
+        """The open issues with this label, and perhaps others, that were updated at or after that time."""
         query = dict(self.only_issues, state="open")
         if label and "," not in label:  # the filter would read it as two
             query["labels"] = label
@@ -57,11 +59,12 @@ class RestIssues(ABC):
     async def get(self, number: int) -> Issue:
         if not (found := _issues([await self._client.get(f"{self._repo}/issues/{number}")])):
             raise Incurable(f"#{number} is a pull request, not an issue.")
-        return replace(found[0], number=number)  # once transferred, it answers with another repo's number
+        found[0].number = number  # once transferred, it answers with another repo's number
+        return found[0]
 
     async def comments(self, number: int) -> list[IssueComment]:
         listed = await self._comments(f"{self._repo}/issues/{number}/comments")
-        return [IssueComment(_login(each["user"]), each.get("body") or "") for each in listed]
+        return [IssueComment(login_of(each["user"]), each.get("body") or "") for each in listed]
 
     async def comment(self, number: int, text: str) -> None:
         await self._client.write("POST", f"{self._repo}/issues/{number}/comments", {"body": text})
@@ -70,6 +73,7 @@ class RestIssues(ABC):
         await self._client.write("PATCH", f"{self._repo}/issues/{number}", {"state": "closed"})
 
     async def add_label(self, number: int, label: str) -> None:
+        """The label is made if the repo lacks it."""
         names = (each["name"] for each in await self._client.get_all(f"{self._repo}/labels"))
         if not (known := next((name for name in names if name.casefold() == label.casefold()), None)):
             with suppress(Refusal):  # someone has just made it
@@ -77,48 +81,17 @@ class RestIssues(ABC):
         await self._client.write("POST", f"{self._repo}/issues/{number}/labels", {"labels": [known or label]})
 
     async def can_write(self, login: str) -> bool | None:
+        """None if the host does not say."""
         path = f"{self._repo}/collaborators/{quote(login, safe='')}/permission"
         access = await self._client.get_if_allowed(path)
         return access["permission"] in ("owner", "admin", "write") if access else None
 
     @abstractmethod
-    async def labellers(self, number: int) -> dict[str, str | None]: ...
-
-    @abstractmethod
-    async def _comments(self, path: str) -> list[Json]: ...
-
-
-class GitHubIssues(RestIssues):
-    latest_first: ClassVar[Json] = {"sort": "updated", "direction": "desc"}
-    only_issues = latest_first  # it has no such filter
-
     async def labellers(self, number: int) -> dict[str, str | None]:
-        return {
-            event["label"]["name"].casefold(): _login(event["actor"])
-            for event in await self._client.get_all(f"{self._repo}/issues/{number}/events")
-            if event["event"] == "labeled"
-        }
+        """Who last added each label, by its case-folded name."""
 
     async def _comments(self, path: str) -> list[Json]:
         return await self._client.get_all(path)
-
-
-class GiteaIssues(RestIssues):
-    latest_first: ClassVar[Json] = {"sort": "recentupdate"}
-    only_issues: ClassVar[Json] = {"type": "issues"}
-
-    async def labellers(self, number: int) -> dict[str, str | None]:
-        # Read whole, since Gitea drops hidden entries after paging, and a short page would seem the last.
-        timeline = await self._client.get(f"{self._repo}/issues/{number}/timeline")
-        return {
-            event["label"]["name"].casefold(): _login(event["user"])
-            for event in timeline or ()
-            if event["type"] == "label" and event["body"] == "1" and event["label"]  # "" is a removal
-        }
-
-    async def _comments(self, path: str) -> list[Json]:
-        comments: list[Json] = await self._client.get(path)  # this list has no pages
-        return comments
 
 
 def _issues(answers: list[Json]) -> list[Issue]:
@@ -133,13 +106,9 @@ def _issue(answer: Json) -> Issue:
         body=plain(answer.get("body") or ""),
         state=answer["state"],
         url=answer["html_url"],
-        labels=tuple(plain(label["name"]) for label in answer["labels"] or ()),
-        author=_login(answer["user"]),
-        assignees=tuple(user["login"] for user in answer.get("assignees") or ()),
-        created_at=datetime.fromisoformat(answer["created_at"]),
-        updated_at=datetime.fromisoformat(answer["updated_at"]),
+        labels=[plain(label["name"]) for label in answer["labels"] or ()],
+        author=login_of(answer["user"]),
+        assignees=[user["login"] for user in answer.get("assignees") or ()],
+        created_at=answer["created_at"],
+        updated_at=answer["updated_at"],
     )
-
-
-def _login(user: Json | None) -> str | None:
-    return user["login"] if user else None

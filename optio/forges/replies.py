@@ -35,3 +35,8 @@ def _detail(error: Json | str) -> str:
     if isinstance(error, str):
         return error
     return error.get("message") or f"{error.get('field')} is {error.get('code')}"
+
+
+def login_of(user: Json | None) -> str | None:
+    """None once the account is deleted."""
+    return user["login"] if user else None

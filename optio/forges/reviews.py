@@ -3,12 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from optio.domain.pulls import Verdict
-from optio.forges.replies import Json
-
-
-def author(review: Json) -> str | None:
-    """`None` once the account is deleted."""
-    return review["user"]["login"] if review.get("user") else None
+from optio.forges.replies import Json, login_of
 
 
 def standing(history: Iterable[Json], verdicts: Mapping[str, Verdict]) -> list[Json]:
@@ -16,7 +11,7 @@ def standing(history: Iterable[Json], verdicts: Mapping[str, Verdict]) -> list[J
     comments: dict[str | int, Json] = {}
     rulings: dict[str | int, Json] = {}
     for review in history:
-        reviewer, verdict = author(review) or review["id"], verdicts.get(review["state"])
+        reviewer, verdict = login_of(review["user"]) or review["id"], verdicts.get(review["state"])
         if verdict is Verdict.COMMENTED:
             comments[reviewer] = review
         elif review["state"] == "DISMISSED" or review.get("dismissed"):
@@ -30,7 +25,7 @@ def unwithdrawn(history: Iterable[Json], verdicts: Mapping[str, Verdict], review
     """One reviewer's submitted reviews since they last approved, without those that were dismissed."""
     found: list[Json] = []
     for review in history:
-        if author(review) == reviewer and (verdict := verdicts.get(review["state"])):
+        if login_of(review["user"]) == reviewer and (verdict := verdicts.get(review["state"])):
             found = [] if verdict is Verdict.APPROVED else [*found, review]
     # Gitea also marks a change request as dismissed when its author makes another.
     last_request = max((each["id"] for each in found if each["state"] == "REQUEST_CHANGES"), default=0)

@@ -55,7 +55,7 @@ def opinions(snapshot):
 
 async def test_describes_a_repo(forge, host):
     assert await forge.describe() == RepoFacts(default_branch=BASE, is_private=True)
-    assert await forge.git_token() == host.token
+    assert forge.git_token == host.token
 
 
 async def test_a_missing_repo_is_named(forges, host):

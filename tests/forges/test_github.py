@@ -351,7 +351,7 @@ async def test_an_apps_token_reaches_one_repo_and_is_renewed_before_it_ends(forg
     made = github.server.new_app(repo.state, other.state)
 
     async def token(app=App(str(made.id), made.pem.replace("\n", "\\n")), of=repo):  # noqa: B008
-        return await (await forges.open_as_app(parse_repo(of.url), app)).git_token()
+        return (await forges.open_as_app(parse_repo(of.url), app)).git_token
 
     made.token_life = timedelta(minutes=10)
     ending = await token()

@@ -12,7 +12,7 @@ from optio.domain.errors import Curable, Incurable, OptioError
 from optio.domain.issues import MARK
 from optio.domain.pulls import PullState
 from optio.domain.runs import State
-from optio.forges.base import Issues
+from optio.forges.issues import Issues
 from optio.services.accounts.secrets import Reach
 from optio.services.core import Core
 

@@ -16,8 +16,7 @@ from optio.domain.definitions import Blueprint
 from optio.domain.errors import Incurable, Invalid, OptioError
 from optio.domain.issues import Issue, ticket_params
 from optio.domain.triggers import Fate, Receipt, TicketTrigger, TriggerType
-from optio.forges.base import Issues
-from optio.services.accounts.secrets import Reach
+from optio.forges.issues import Issues
 from optio.services.automation import spawning
 from optio.services.core import Core
 from optio.services.pulls import assigning, repos
@@ -107,7 +106,7 @@ class IssueWatcher:
 
     async def _read(self, wanted: _Wanted, watch: IssueWatch) -> None:
         repo = wanted.repo
-        remote = await self._core.hosts.open(Reach(repo.workspace_id, None, repo.repo_url), repo.git_platform)
+        remote = await self._core.hosts.of_repo(repo, None)
         host, resume_at = remote.forge.issues, watch.read_up_to and watch.read_up_to - OVERLAP
         queries = {(rule.label, resume_at or rule.since) for rule in wanted.rules}
         found = {issue.number: issue for query in queries for issue in await host.changed(*query)}

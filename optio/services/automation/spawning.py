@@ -15,7 +15,7 @@ from optio.domain.addresses import GitPlatform
 from optio.domain.definitions import Blueprint, Standalone
 from optio.domain.errors import Invalid
 from optio.domain.issues import Issue, render_for_ticket
-from optio.domain.params import Params, checked_params
+from optio.domain.params import Params, checked_params, refuse_undeclared
 from optio.domain.repos import TaskOptions
 from optio.domain.runs import Kind, Move, State
 from optio.domain.templates import Rendered, render
@@ -35,6 +35,11 @@ class Firing:
     repos: Sequence[str] | None = None
     """Of a blueprint's repos, those to run for. By default, all."""
     ticket: tuple[GitPlatform, Issue] | None = None
+
+    def checked(self, schema: Json | None, *templates: str) -> Params:
+        if not self.trigger_id:  # a trigger supplies more than it is asked for
+            refuse_undeclared(self.params, schema, *templates)
+        return checked_params(self.params, schema)
 
     def prompt(self, template: str, params: Params) -> Rendered:
         return render_for_ticket(template, params) if self.ticket else render(template, params)
@@ -80,7 +85,7 @@ async def params_schema(tx: Transaction, definition: Definition) -> Json | None:
 
 
 async def _standalone_run(tx: Transaction, definition: Definition, task: Standalone, firing: Firing) -> Run:
-    params = checked_params(firing.params, task.params_schema)
+    params = firing.checked(task.params_schema, task.prompt)
     prompt = firing.prompt(task.prompt, params)
     return await runs.create(
         tx,
@@ -105,11 +110,9 @@ async def _repo_tasks(
     tx: Transaction, definition: Definition, blueprint: Blueprint, firing: Firing
 ) -> list[Run]:
     named = await templates.of_blueprint(tx, definition.workspace_id, blueprint)
-    params = checked_params(firing.params, await params_schema(tx, definition))
-    title, prompt = (
-        render(blueprint.title, params),
-        firing.prompt(named.template if named else blueprint.prompt, params),
-    )
+    template = named.template if named else blueprint.prompt
+    params = firing.checked(await params_schema(tx, definition), blueprint.title, template)
+    title, prompt = render(blueprint.title, params), firing.prompt(template, params)
     if not prompt.text.strip():
         raise Invalid("With these parameters the prompt is empty.")
     metadata: dict[str, Any] = {"taskConfigId": str(definition.id), "taskConfigName": definition.name}

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -15,6 +14,7 @@ from optio.domain.access import Caller, Role
 from optio.domain.addresses import GitPlatform, parse_repo
 from optio.domain.definitions import SETTINGS_OF, Blueprint, DefinitionType, canonical
 from optio.domain.errors import Conflict, Invalid, InvalidAt
+from optio.domain.params import did_you_mean
 from optio.domain.repos import RepoSettings
 from optio.domain.triggers import AnyTrigger, TriggerSettings, Webhook
 from optio.domain.values import AnyCase, Branch, Record, RepoUrl
@@ -247,8 +247,7 @@ def _refuse_unknown(path: Path, entry: Mapping[str, Any], known: Collection[str]
     """The API ignores unknown keys, but in a file one is a slip."""
     for key in entry:
         if key not in known:
-            guess = "".join(f" Did you mean {name}?" for name in get_close_matches(key, known, n=1))
-            raise InvalidAt((*path, key), f"There is no such field here.{guess}")
+            raise InvalidAt((*path, key), f"There is no such field here.{did_you_mean(key, known)}")
 
 
 def _entries(path: Path, entries: object) -> Iterator[tuple[Path, Json]]:

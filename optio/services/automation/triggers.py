@@ -87,9 +87,7 @@ async def replace(
     trigger: Trigger,
     settings: TriggerSettings,
 ) -> Saved:
-    """A webhook keeps its path and its secret unless it is given new ones."""
-    if settings.type != trigger.type:
-        raise Invalid("A trigger's type cannot be changed.")
+    """`settings` is of the trigger's type. A webhook keeps its path and secret unless given new ones."""
     await _check(tx, caller, definition, settings, trigger.id)
     changed = await triggers.amend(
         tx, trigger.id, name=settings.name, settings=settings, updated_at=func.clock_timestamp()

@@ -17,8 +17,7 @@ from optio.domain.errors import Conflict, Curable, Incurable
 from optio.domain.issues import Issue
 from optio.domain.runs import ENDED, Move, State
 from optio.domain.values import Name, Record
-from optio.forges.base import Issues
-from optio.services.accounts.secrets import Reach
+from optio.forges.issues import Issues
 from optio.services.core import Core
 from optio.services.pulls import repos
 from optio.services.runs import tasks
@@ -52,13 +51,12 @@ async def prepare(core: Core, caller: Caller, wish: Assignment) -> Draft:
     """The part that asks the host, and so stays out of a transaction."""
     async with core.db.autocommit() as tx:
         repo = await repos.get(tx, caller, wish.repo_id)
-    reach = Reach(caller.workspace_id, caller.user_id, repo.repo_url)
     try:
-        host = (await core.hosts.open(reach, repo.git_platform)).forge.issues
+        host = (await core.hosts.of_repo(repo, caller.user_id)).forge.issues
     except Incurable as error:
         raise Curable(str(error)) from None  # clients know a missing token as a 503
     issue = await host.get(wish.issue_number)
-    issue = replace(issue, title=wish.title or issue.title, body=wish.body or issue.body)
+    issue.title, issue.body = wish.title or issue.title, wish.body or issue.body
     return replace(await draft_of(repo, host, issue), agent_type=wish.agent_type)
 
 

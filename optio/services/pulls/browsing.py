@@ -5,16 +5,17 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 from uuid import UUID
 
+from pydantic import Field
+
 from optio.db import tickets
 from optio.db.tables import Repo
 from optio.domain.access import Caller
 from optio.domain.addresses import GitPlatform
 from optio.domain.errors import Curable, Incurable
-from optio.domain.issues import DEFAULT_LABEL, Issue, IssueFilter
+from optio.domain.issues import DEFAULT_LABEL, Issue, IssueFilter, ListedPull
 from optio.domain.runs import State
-from optio.domain.values import Instant, Record
-from optio.forges.base import Issues
-from optio.services.accounts.secrets import Reach
+from optio.domain.values import Record
+from optio.forges.issues import Issues
 from optio.services.core import Core
 from optio.services.pulls import repos
 
@@ -40,35 +41,20 @@ class IssueTask(Record):
     state: State
 
 
-class _Listed(Record):
-    id: int
-    number: int
-    title: str
-    body: str
-    state: str
-    url: str
-    labels: list[str]
-    author: str | None
+class IssueView(Issue):
     repo: RepoName
-    created_at: Instant
-    updated_at: Instant
-
-
-class IssueView(_Listed):
     external_id: str
     source: GitPlatform
     has_optio_label: bool
     assignee: str | None
+    assignees: list[str] = Field(exclude=True)
     optio_task: IssueTask | None
     refusal: str | None
     """Why its label started no task."""
 
 
-class PullView(_Listed):
-    draft: bool
-    head_sha: str
-    base_branch: str
-    assignees: list[str]
+class PullView(ListedPull):
+    repo: RepoName
     review: None = None
 
 
@@ -125,10 +111,9 @@ async def _from_each(
     turns = {repo.host_url: asyncio.Semaphore(REPOS_AT_ONCE) for repo in chosen}
 
     async def one(repo: Repo) -> None:
-        reach = Reach(caller.workspace_id, caller.user_id, repo.repo_url)
         try:
             async with asyncio.timeout(PATIENCE_S), turns[repo.host_url]:
-                found.extend(await read(repo, (await core.hosts.open(reach, repo.git_platform)).forge.issues))
+                found.extend(await read(repo, (await core.hosts.of_repo(repo, caller.user_id)).forge.issues))
         except (Curable, Incurable, TimeoutError) as error:
             reason = str(error) or f"{repo.host_url} did not answer within {PATIENCE_S} s."
             errors.append(Unread(repo=RepoName.model_validate(repo), error=reason))

@@ -8,7 +8,6 @@ from optio.domain.diffs import FileChange, files_of
 from optio.domain.errors import NotFound
 from optio.domain.runs import FORCE_REDO
 from optio.domain.values import Record
-from optio.forges.comparison import Comparison
 from optio.services.core import Core
 from optio.services.execution import working_diff
 from optio.services.execution.working_diff import MAX_PATCH_BYTES
@@ -34,7 +33,7 @@ async def diff(core: Core, run: Run) -> Diff:
         head = await _pushed_since(core, run) or head
     if not head or not run.repo_branch:
         return Diff()
-    mirror = Comparison(**vars((await core.hosts.of(run)).mirror))
+    mirror = (await core.hosts.of(run)).mirror
     patch = await mirror.patch(run.repo_branch, head, run.pr_number, MAX_PATCH_BYTES + 1)
     if patch is None:
         raise NotFound(f"The host no longer has the task's commits, or the branch {run.repo_branch}.")

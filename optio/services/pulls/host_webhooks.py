@@ -48,9 +48,7 @@ async def register(core: Core, caller: Caller, repo_id: UUID) -> str:
     # The query keeps apart the hooks of two workspaces that have the same repo.
     url = f"{core.settings.public_url}/api/webhooks/{repo.git_platform}?workspace={caller.workspace_id}"
     try:
-        remote = await core.hosts.open(
-            Reach(caller.workspace_id, caller.user_id, repo.repo_url), repo.git_platform
-        )
+        remote = await core.hosts.of_repo(repo, caller.user_id)
         await remote.forge.register_webhook(url, secret)
     except (Curable, Incurable) as error:
         raise Invalid(

@@ -2,9 +2,10 @@
 
 import hashlib
 from dataclasses import dataclass
+from uuid import UUID
 
 from optio.db.database import Database, Transaction
-from optio.db.tables import Run
+from optio.db.tables import Repo, Run
 from optio.domain.access import Caller
 from optio.domain.addresses import GITHUB, GitPlatform, RepoAddress, parse_repo
 from optio.domain.secrets import GLOBAL, USER
@@ -32,6 +33,9 @@ class Hosts:
         assert run.git_platform
         return await self.open(Reach.of(run), run.git_platform)
 
+    async def of_repo(self, repo: Repo, user_id: UUID | None) -> Remote:
+        return await self.open(Reach(repo.workspace_id, user_id, repo.repo_url), repo.git_platform)
+
     async def open(self, reach: Reach, platform: GitPlatform) -> Remote:
         assert reach.repo_url
         async with self._db.autocommit() as tx:
@@ -44,9 +48,7 @@ class Hosts:
         name = hashlib.sha256(repos.lane_of(reach.workspace_id, address.url).encode()).hexdigest()[:24]
         folder = self._settings.data_dir / "git" / f"{name}.git"
         timeout_s = self._settings.repo_init_timeout_ms / 1000
-        return Remote(
-            address, forge, Mirror(folder, address.url, platform, await forge.git_token(), timeout_s)
-        )
+        return Remote(address, forge, Mirror(folder, address.url, platform, forge.git_token, timeout_s))
 
     async def _key(self, tx: Transaction, reach: Reach, platform: GitPlatform) -> App | str:
         """A GitHub App is preferred, unless a token has a narrower scope."""

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable
 from optio.db.database import Database
 from optio.domain.ci_files import ci_files
 from optio.domain.errors import Incurable
-from optio.forges.mirror import GitFailed
+from optio.forges.git import GitFailed
 from optio.services.execution.passes import Pass, Passes
 from optio.services.pulls import repos
 from optio.services.pulls.hosts import Hosts
