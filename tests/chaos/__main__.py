@@ -24,7 +24,6 @@ from tests.support.hosts import fake_github
 BACKLOG = 40
 PATIENCE_S = 120
 """With no fault and no progress, for the last tasks to end."""
-SABOTAGED = {"cost", "leftovers", "limits", "logs", "merges", "starts"}
 
 
 def unsettled(optio):
@@ -119,7 +118,7 @@ def main():
             *violations[: 1 if options.sabotage else 10],
             sep="\n  ",
         )
-    if found.keys() >= SABOTAGED if options.sabotage else not found:
+    if found.keys() == set(Checker.checks()) if options.sabotage else not found:
         shutil.rmtree(folder)
         print(
             "Each sabotage was noticed" if options.sabotage else "No violation",

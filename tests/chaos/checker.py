@@ -17,9 +17,10 @@ PRICE = Decimal("0.0045")  # of USAGE, at $3 and $15 a million
 LOST_TOO_OFTEN = 4
 UNSETTLED = "SELECT count(*) AS n FROM runs WHERE completed_at IS NULL AND state <> 'needs_attention'"
 MISCOUNTED = """
-    SELECT kind, state, count(*), sum(coalesce(cost_usd, 0)) FROM runs
-    WHERE completed_at IS NOT NULL GROUP BY 1, 2
-    EXCEPT SELECT kind, state, sum(runs), sum(cost_usd) FROM tallies GROUP BY 1, 2
+    SELECT kind, state, sum(runs) AS surplus_runs, sum(cost_usd) AS surplus_usd FROM (
+        SELECT kind, state, runs, cost_usd FROM tallies
+        UNION ALL SELECT kind, state, -1, -coalesce(cost_usd, 0) FROM runs WHERE completed_at IS NOT NULL
+    ) AS differences GROUP BY 1, 2 HAVING sum(runs) <> 0 OR sum(cost_usd) <> 0
 """
 RUNS = """
     SELECT id::text, kind, lane, state, task_type, parent_task_id::text, prompt, branch, attention_reason,
@@ -48,11 +49,12 @@ class Checker:
     def _rows(self, query):
         return rows(self._stack.database_url, query)
 
+    @classmethod
+    def checks(cls):
+        return [name.removeprefix("check_") for name in dir(cls) if name.startswith("check_")]
+
     def violations(self):
-        names = (name for name in dir(self) if name.startswith("check_"))
-        return {
-            name.removeprefix("check_"): found for name in names if (found := list(getattr(self, name)()))
-        }
+        return {name: found for name in self.checks() if (found := list(getattr(self, f"check_{name}")()))}
 
     def _was_killed(self, execution, before=float("inf")):
         return self._killed.get(execution.sandbox, float("inf")) < before

@@ -116,6 +116,8 @@ class Load:
             reply = self.ask("POST", f"/api/tasks/{self.jobs[kind]}/runs", {"params": {"label": label}})
         answer = reply.raise_for_status().json()
         cancel_at = time.time() + self._chance.uniform(0, 4) if self._chance.random() < 0.1 else None
+        if len(self.accepted) == 1:  # so that even a short run has a cancel that is in time
+            cancel_at = time.time()
         self.accepted.append(
             Accepted(label, answer.get("runId") or answer.get("task", answer)["id"], cancel_at)
         )

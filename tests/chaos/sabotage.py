@@ -1,44 +1,78 @@
-"""A worker that breaks six promises on purpose, to show that the checker notices."""
+"""A worker that breaks every promise on purpose, to show that the checker notices."""
 
 import itertools
 from uuid import uuid4
 
+from sqlalchemy import text
+
 from optio.cli.main import main
-from optio.db import logs, queue
+from optio.db import logs, queue, runs
 from optio.domain import pull_loop
+from optio.domain.runs import Kind, Move, State
 from optio.sandboxes.connection import Connection
+from optio.services.automation import spawning
 from optio.services.money import ledger
 
-append, charge, start, remove = logs.append, ledger.charge, Connection.start, Connection.remove
-count = itertools.count()
+batches, completions = itertools.count(), itertools.count()
 
 
-async def losing_lines(tx, turn, span, entries, report):
-    return await append(tx, turn, span, entries if next(count) % 50 else [], report)
+def around(owner, name):
+    """Puts the function in the place of one of the product's, which it is given first."""
+    real = getattr(owner, name)
+    return lambda broken: setattr(owner, name, lambda *given, **named: broken(real, *given, **named))
 
 
-async def charging_twice(db, call_id, *rest):
+@around(logs, "append")
+async def losing_lines(append, tx, turn, span, entries, report):
+    return await append(tx, turn, span, entries if next(batches) % 50 else [], report)
+
+
+@around(ledger, "charge")
+async def charging_twice(charge, db, call_id, *rest):
     await charge(db, call_id, *rest)
     await charge(db, uuid4(), *rest)
 
 
-async def starting_twice(runner, turn, step, job):
+@around(Connection, "start")
+async def starting_twice(start, runner, turn, step, job):
     await start(runner, turn, step, job)
     if step == "agent":
         await start(runner, turn, "twin", job)
 
 
-async def leaving_homes(runner, turn, folders):
+@around(Connection, "remove")
+async def leaving_homes(remove, runner, turn, folders):
     await remove(runner, turn, folders[:1])
 
 
-logs.append, ledger.charge, Connection.start, Connection.remove = (
-    losing_lines,
-    charging_twice,
-    starting_twice,
-    leaving_homes,
-)
-pull_loop._await_checks = lambda *_: None
-fitting = queue.fitting
-queue.fitting = lambda tx, limits: fitting(tx, dict.fromkeys(limits, 100))
+@around(pull_loop, "_await_checks")
+def skipping_checks(*_):
+    return None
+
+
+@around(spawning, "spawn_for")
+async def firing_twice(spawn_for, *arguments):
+    await spawn_for(*arguments)
+    return await spawn_for(*arguments)
+
+
+@around(runs, "transition")
+async def failing_what_succeeded(transition, tx, run, move, **changes):
+    if move.to is State.COMPLETED and run.kind is Kind.STANDALONE_RUN and next(completions) % 5 == 0:
+        move = Move(State.FAILED, move.trigger, "For no reason.")
+    return await transition(tx, run, move, **changes)
+
+
+@around(queue, "fitting")
+async def ignoring_limits(fitting, tx, limits):
+    return await fitting(tx, dict.fromkeys(limits, 100))
+
+
+@around(queue, "fitting")
+async def undoing_cancels_and_losing_tallies(fitting, tx, limits):
+    await tx.execute(text("UPDATE runs SET state = 'completed' WHERE state = 'cancelled'"))
+    await tx.execute(text("DELETE FROM tallies WHERE id % 5 = 0"))
+    return await fitting(tx, limits)
+
+
 main(["worker"])
