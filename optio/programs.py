@@ -57,10 +57,15 @@ class NpmProgram:
         package = NpmPackage(name, version, f"sha512-{digest}")
         return cls(command, path, dict.fromkeys(_PLATFORMS, package), needs_node=True)
 
+    def package_for(self, system: str, machine: str) -> NpmPackage | None:
+        """`machine` is in the words of `uname`."""
+        architecture = {"x86_64": "x64", "aarch64": "arm64"}.get(machine, machine)
+        return self.packages.get(f"{system}-{architecture}")
+
 
 @asynccontextmanager
-async def locked(path: Path) -> AsyncIterator[None]:
-    """Hold a lock that other processes see too, and that ends with its holder."""
+async def locked(path: Path) -> AsyncIterator[int]:
+    """Hold a lock that other processes see too, and that ends with its holder. Yields its descriptor."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         while True:
@@ -69,7 +74,7 @@ async def locked(path: Path) -> AsyncIterator[None]:
                 break
             except BlockingIOError:
                 await asyncio.sleep(0.01)  # a thread blocked in flock could not be cancelled
-        yield
+        yield file.fileno()
 
 
 class Programs:
@@ -93,10 +98,13 @@ class Programs:
         return await self._once(folder, lambda into: self._unpack(package, into)) / "package"
 
     async def npm_program(self, program: NpmProgram) -> Path:
-        machine = {"x86_64": "x64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-        if not (package := program.packages.get(here := f"{sys.platform}-{machine}")):
+        if not (package := program.package_for(sys.platform, platform.machine())):
+            here = f"{sys.platform} on {platform.machine()}"
             raise Incurable(f"`{program.command}` has no build for {here}. Put one on OPTIO_AGENT_PATH.")
-        folder = await self.npm(package)
+        return await self.file_of(program, await self.npm(package))
+
+    async def file_of(self, program: NpmProgram, folder: Path) -> Path:
+        """What to execute, given the folder of the program's package."""
         if program.needs_node:
             return await self._node_launcher(folder, program)
         return next(folder.glob(program.path_in_package))

@@ -115,14 +115,6 @@ async def test_a_folder_serves_one_server_at_a_time(folder, monkeypatch):
         assert query(url, "select 1") == (1,)
 
 
-async def test_a_port_in_use_is_named(folder):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        with pytest.raises(CannotStart, match=f"Port {port}, for Temporal, is in use"):
-            async with run_temporal(programs, folder, port):
-                pass
-
-
 HOLD_SERVERS = """
 import asyncio, pathlib, sys
 from optio.programs import Programs

@@ -158,7 +158,7 @@ Everything stays up until you press Ctrl-C. The first two links sign you in.
   The task  {signed_in_at}/tasks/{task_id}
   The app   {signed_in_at}/apps/{slug}
             Pick a ticket and press Draft reply. On the one about a refund, the agent asks you first.
-  Temporal  {running.temporal_ui_url}
+  Temporal  {running.settings.temporal_ui_url}
   Gitea     {gitea.url}  user: {gitea.user}  password: {gitea.password}
   The CLI   {optio} show {task_id[:8]} --data {shlex.quote(str(running.settings.data_dir))}"""
 

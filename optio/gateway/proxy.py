@@ -215,10 +215,9 @@ async def _resolve(host: str) -> list[egress.Address]:
 def _is_this_host(address: egress.Address) -> bool:
     """Only a machine's own addresses can be bound. Nothing is sent."""
     address = egress.unwrap(address)
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     try:
-        with socket.socket(
-            socket.AF_INET if address.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM
-        ) as probe:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
             probe.bind((str(address), 0))
     except OSError as error:
         return error.errno not in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT)

@@ -85,15 +85,8 @@ def prepare(folder: Path, settings: Settings, programs: Programs) -> list[str]:
     """Add what bubblewrap needs to a sandbox's folder, and return its options."""
     for needed in programs.npm_dir, programs.conda_dir, folder / "tmp":
         needed.mkdir(parents=True, exist_ok=True)
-    options: list[str | Path] = [
-        *_ISOLATION,
-        "--bind",
-        folder / "tmp",
-        "/tmp",
-        "--symlink",
-        "/tmp",
-        "/var/tmp",
-    ]
+    options: list[str | Path] = [*_ISOLATION]
+    options += ["--bind", folder / "tmp", "/tmp", "--symlink", "/tmp", "/var/tmp"]
     options += ["--bind", folder / "workspace", ROOT, "--bind", folder / "spools", OWN / "spools"]
     options += _show(shared(settings, programs), hidden=[settings.data_dir, Path.home().resolve()])
     options += ["--ro-bind", folder / "runner.zip", OWN / "runner.zip"]

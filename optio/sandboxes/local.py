@@ -105,7 +105,7 @@ class BareSandboxes:
             watched=False,
         )
 
-    def _no_launch_under_way(self) -> AbstractAsyncContextManager[None]:
+    def _no_launch_under_way(self) -> AbstractAsyncContextManager[object]:
         return locked(self._folders / ".lock")
 
     def _launch(self, folder: Path) -> None:

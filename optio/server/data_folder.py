@@ -31,12 +31,12 @@ def claimed(folder: Path) -> Iterator[None]:
 
 
 def with_encryption_key(settings: Settings) -> Settings:
-    key = settings.encryption_key or _kept(settings.data_dir / "encryption-key", secrets.token_hex(32))
+    key = settings.encryption_key or kept_secret(settings.data_dir / "encryption-key", secrets.token_hex(32))
     return settings.model_copy(update={"encryption_key": key})
 
 
 def with_admin_token(settings: Settings) -> Settings:
-    token = settings.admin_token or _kept(
+    token = settings.admin_token or kept_secret(
         settings.data_dir / "admin-token", f"optio_pat_{secrets.token_hex(32)}"
     )
     return settings.model_copy(update={"admin_token": token})
@@ -55,7 +55,7 @@ def announce(settings: Settings, *, was_token_given: bool) -> str:
     return url
 
 
-def _kept(path: Path, fresh: str) -> SecretStr:
+def kept_secret(path: Path, fresh: str) -> SecretStr:
     """The file's value. Of processes that start together, the first to link its draft wins."""
     if not path.exists():
         draft = _draft(_made(path.parent), fresh)

@@ -21,7 +21,6 @@ class Running:
     token: str
     settings: Settings
     programs: Programs
-    temporal_ui_url: str | None
 
 
 WhileUp = Callable[[Running], Awaitable[int | None]]
@@ -57,8 +56,7 @@ async def _serve(given: Settings, while_up: WhileUp | None) -> int:
         if settings.temporal_ui_url and not while_up:
             print(f"Temporal's UI: {settings.temporal_ui_url}", flush=True)
         assert settings.admin_token
-        token = settings.admin_token.get_secret_value()
-        running = Running(url, token, settings, programs, settings.temporal_ui_url)
+        running = Running(url, settings.admin_token.get_secret_value(), settings, programs)
         exit_code = await while_up(running) if while_up else None
         return await asyncio.Future[int]() if exit_code is None else exit_code
 

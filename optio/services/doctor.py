@@ -37,7 +37,7 @@ async def examine(core: Core, caller: Caller) -> list[Finding]:
         added, is_ready = await repos.listing(tx, caller), await pool.has_ready_sandbox(tx)
         stored = await core.secrets.listing(tx, caller, None)
         defined = [task for kind in DefinitionType for task in await definitions.listing(tx, caller, kind)]
-    checks = {"Workers": _workers(core, is_ready)}
+    checks = {"Workers": _workers(is_ready)}
     providers = {provider.key_name: provider for provider in Provider}
     # The other tokens are tried with their repos. One on github.com need never be added.
     hosts = {each.token_name: each for each in set(GitPlatform) - {repo.git_platform for repo in added}}
@@ -64,7 +64,7 @@ async def examine(core: Core, caller: Caller) -> list[Finding]:
     return await asyncio.gather(*map(finding, checks, checks.values()))
 
 
-async def _workers(core: Core, is_ready: bool) -> str:
+async def _workers(is_ready: bool) -> str:
     if not is_ready:
         raise Curable("No worker has a sandbox ready. Start `optio worker`, or read its log for the reason.")
     return "A sandbox is ready."

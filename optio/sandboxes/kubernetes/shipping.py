@@ -16,7 +16,6 @@ from optio.sandboxes.connection import Connection
 from optio.sandboxes.kubernetes.cluster import Cluster
 from optio.sandboxes.kubernetes.manifest import CONTAINER, NODE_ON_PATH, OWN, SCRIPTS, pod_name, script
 
-_PLATFORMS = {"x86_64": "linux-x64", "aarch64": "linux-arm64"}
 _TIMEOUT_S = 600
 
 
@@ -28,7 +27,7 @@ class Shipper:
         """The program's path in the pod."""
         if path := await runner.which(program.command):
             return path
-        if not (package := program.packages.get(_PLATFORMS.get(runner.machine, ""))):
+        if not (package := program.package_for("linux", runner.machine)):
             raise Incurable(
                 f"`{program.command}` has no build for {runner.machine:.20}. Add one to the image."
             )
@@ -40,10 +39,7 @@ class Shipper:
             await self._copy(await self._programs.conda(NODE), sandbox, f"{OWN}/node")
             await self._copy(SCRIPTS / "node-launcher", sandbox, NODE_ON_PATH)
         folder = await self._programs.npm(package)
-        if program.needs_node:
-            file = await self._programs.npm_program(program)
-        else:
-            file = next(folder.glob(program.path_in_package))
+        file = await self._programs.file_of(program, folder)
         await self._copy(folder, sandbox, target := f"{OWN}/{folder.parent.name}")
         return f"{target}/{file.relative_to(folder)}"
 

@@ -3,17 +3,15 @@
 import asyncio
 from collections.abc import Callable
 from typing import NoReturn
-from uuid import uuid4
 
 import aiohttp
 
-from optio.domain.errors import OptioError
-from optio.sandboxes.base import Job, Sandboxes
+from optio.sandboxes.base import Sandboxes
 from optio.server.demo.repo import SampleRepo
 from optio.server.demo.sample import TEST_COMMAND
+from optio.server.probe import run_alone
 
 POLL_S = 0.25
-TIMEOUT_S = 60
 
 
 async def check_pulls(repo: SampleRepo, sandboxes: Sandboxes, tell: Callable[[str], None]) -> NoReturn:
@@ -35,20 +33,8 @@ async def check_pulls(repo: SampleRepo, sandboxes: Sandboxes, tell: Callable[[st
 
 async def run_tests(sandboxes: Sandboxes, archive: bytes) -> tuple[bool, str]:
     """Whether the tests passed, and the first failure or else the last line."""
-    sandbox, turn = uuid4(), uuid4()
-    try:
-        await sandboxes.create(sandbox)
-        runner = await sandboxes.connect(sandbox)
-        await runner.write_file(f"{runner.root}/commit.tar.gz", archive)
-        script = f"tar -xzf ../commit.tar.gz --strip-components=1 --no-same-owner && {TEST_COMMAND}"
-        await runner.start(turn, "test", Job(["sh", "-c", script], f"{runner.root}/commit", TIMEOUT_S))
-        printed = bytearray()
-        while output := await runner.read(turn, "test", len(printed)):
-            printed += output.data
-            if output.exit:
-                lines = printed.decode(errors="replace").strip().split("\n")
-                failures = (line for line in lines if line.startswith(("FAIL: ", "ERROR: ")))
-                return output.exit.code == 0, next(failures, lines[-1])[:200]
-        raise OptioError("The check's sandbox lost its job.")
-    finally:
-        await sandboxes.destroy(sandbox)
+    unpack = "mkdir commit && cd commit && tar -xzf ../commit.tar.gz --strip-components=1 --no-same-owner"
+    passed, printed = await run_alone(sandboxes, f"{unpack} && {TEST_COMMAND}", {"commit.tar.gz": archive})
+    lines = printed.split("\n")
+    failures = (line for line in lines if line.startswith(("FAIL: ", "ERROR: ")))
+    return passed, next(failures, lines[-1])[:200]

@@ -59,11 +59,11 @@ class Gitea:
 
 
 @asynccontextmanager
-async def run_gitea(programs: Programs, folder: Path, port: int | None = None) -> AsyncIterator[Gitea]:
+async def run_gitea(programs: Programs, folder: Path) -> AsyncIterator[Gitea]:
     if re.search("[#?%]", str(folder.absolute())):  # it reads its database's path as a URL
         raise CannotStart(f"Gitea cannot use {folder}. Choose a folder with no #, ? or % in its path.")
     async with supervising("Gitea", await programs.conda("gitea=1.25"), folder) as supervisor:
-        port = choose_port("Gitea", folder / "port", port)
+        port = choose_port(folder / "port")
         config, account = supervisor.folder / "app.ini", supervisor.folder / "account.json"
         config.touch(mode=0o600)
         config.write_text(CONFIG.format(host=LOOPBACK, port=port))

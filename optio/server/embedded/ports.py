@@ -5,17 +5,15 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from optio.domain.errors import CannotStart
-
 LOOPBACK = "127.0.0.1"
 
 # Below the ports that systems lend to outgoing connections, so none is taken while its server restarts.
 _QUIET_PORTS = range(20_000, 32_000)
 
 
-def is_free(port: int, host: str = LOOPBACK) -> bool:
+def is_free(port: int) -> bool:
     try:
-        socket.create_server((host, port)).close()
+        socket.create_server((LOOPBACK, port)).close()
     except OSError:
         return False
     return True
@@ -27,14 +25,10 @@ def free_port() -> int:
     return port
 
 
-def choose_port(server: str, memory: Path, wanted: int | None = None) -> int:
-    """The wanted port, else the one that the file `memory` recalls from last time, else any free one."""
-    if wanted is None:
-        with suppress(FileNotFoundError, ValueError):
-            if is_free(last := int(memory.read_text())):
-                return last
-    elif not is_free(wanted):
-        raise CannotStart(f"Port {wanted}, for {server}, is in use. Stop what uses it, or choose another.")
-    port = wanted or free_port()
-    memory.write_text(str(port))
+def choose_port(memory: Path) -> int:
+    """The port that the file `memory` recalls from last time, or else any free one."""
+    with suppress(FileNotFoundError, ValueError):
+        if is_free(last := int(memory.read_text())):
+            return last
+    memory.write_text(str(port := free_port()))
     return port

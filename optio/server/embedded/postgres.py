@@ -1,7 +1,6 @@
 """The embedded PostgreSQL: on loopback, behind a password that only its folder holds."""
 
 import asyncio
-import os
 import secrets
 import shutil
 from collections.abc import AsyncIterator
@@ -13,18 +12,19 @@ from yarl import URL
 
 from optio.domain.errors import CannotStart
 from optio.programs import Programs
+from optio.server.data_folder import kept_secret
 from optio.server.embedded.ports import LOOPBACK, choose_port
 from optio.server.embedded.supervisor import Supervisor, supervising
 
 PACKAGE = "postgresql=18"
-SETTINGS = {
-    "listen_addresses": LOOPBACK,
-    "unix_socket_directories": "",  # a data folder's path may be too long for a socket
-    "max_connections": "200",
-    "timezone": "UTC",
-    "jit": "off",  # compiling takes longer than any query of ours
-    "log_checkpoints": "off",
-}
+OPTIONS = [
+    f"--listen_addresses={LOOPBACK}",
+    "--unix_socket_directories=",  # a data folder's path may be too long for a socket
+    "--max_connections=200",
+    "--timezone=UTC",
+    "--jit=off",  # compiling takes longer than any query of ours
+    "--log_checkpoints=off",
+]
 
 
 @asynccontextmanager
@@ -38,15 +38,9 @@ async def run_postgres(programs: Programs, folder: Path) -> AsyncIterator[str]:
             raise CannotStart(f"PostgreSQL's password is missing. Restore {password_file} from a backup.")
         # We hold the folder's lock, so this names a dead process, whose id another may have by now.
         (data / "postmaster.pid").unlink(missing_ok=True)
-        port = choose_port("PostgreSQL", folder / "port")
+        port = choose_port(folder / "port")
         async with supervisor.serving(
-            [
-                "postgres",
-                "-D",
-                data,
-                f"--port={port}",
-                *(f"--{key}={value}" for key, value in SETTINGS.items()),
-            ],
+            ["postgres", "-D", data, f"--port={port}", *OPTIONS],
             port=port,
             ready_text="database system is ready to accept connections",
             stop=SIGINT,  # SIGTERM would wait for every client to leave
@@ -75,10 +69,7 @@ async def run_client(programs: Programs, url: str, program: str, *arguments: str
 
 
 async def _create_cluster(supervisor: Supervisor, data: Path, password_file: Path) -> None:
-    with password_file.open("w") as file:
-        password_file.chmod(0o600)
-        print(secrets.token_hex(24), file=file, flush=True)
-        os.fsync(file)
+    kept_secret(password_file, secrets.token_hex(24))
     draft = data.with_suffix(".new")
     shutil.rmtree(draft, ignore_errors=True)
     await supervisor.run(

@@ -1,19 +1,19 @@
 """Runs a server's programs in its folder, and keeps the server alive for as long as Optio is."""
 
 import asyncio
-import fcntl
 import logging
 import os
 import sys
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from signal import SIGKILL, Signals
 
 from optio.domain.errors import CannotStart
+from optio.programs import locked
 from optio.server.embedded.ports import LOOPBACK
 
 log = logging.getLogger(__name__)
@@ -119,32 +119,24 @@ class Supervisor:
 async def supervising(name: str, prefix: Path, folder: Path) -> AsyncIterator[Supervisor]:
     """Take a server's folder, once the server of an Optio that was just killed has left it."""
     folder = folder.absolute()
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.chmod(0o700)
-        lock = (folder / "lock").open("a")
-    except OSError as error:
-        raise CannotStart(f"{name} cannot use {folder}: {error.strerror}. Choose another folder.") from error
-    with lock:
-        deadline = time.monotonic() + STOP_TIMEOUT_S
-        while not _try_lock(lock.fileno()):
-            if time.monotonic() > deadline:
-                raise CannotStart(
-                    f"Another {name} is running in {folder}. Stop it, or choose another folder."
-                )
-            await asyncio.sleep(POLL_S)
-        supervisor = Supervisor(name, prefix, folder, lock.fileno())
+    async with AsyncExitStack() as stack:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            async with asyncio.timeout(STOP_TIMEOUT_S):
+                lock = await stack.enter_async_context(locked(folder / "lock"))
+        except TimeoutError:
+            raise CannotStart(
+                f"Another {name} is running in {folder}. Stop it, or choose another folder."
+            ) from None
+        except OSError as error:
+            raise CannotStart(
+                f"{name} cannot use {folder}: {error.strerror}. Choose another folder."
+            ) from error
+        supervisor = Supervisor(name, prefix, folder, lock)
         with suppress(FileNotFoundError):
             supervisor.log_file.replace(folder / "previous.log")
         yield supervisor
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 async def _listens(port: int) -> bool:

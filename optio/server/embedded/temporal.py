@@ -29,12 +29,9 @@ class Temporal:
 
 
 @asynccontextmanager
-async def run_temporal(
-    programs: Programs, folder: Path, port: int | None = None, ui_port: int | None = None
-) -> AsyncIterator[Temporal]:
+async def run_temporal(programs: Programs, folder: Path) -> AsyncIterator[Temporal]:
     async with supervising("Temporal", await programs.conda("temporalio-cli=1.7"), folder) as supervisor:
-        port = choose_port("Temporal", folder / "port", port)
-        ui_port = choose_port("Temporal's UI", folder / "ui-port", ui_port)
+        port, ui_port = choose_port(folder / "port"), choose_port(folder / "ui-port")
         # The file's name is relative because it becomes part of a URL, where a path's ? or # would break.
         places = [f"--port={port}", f"--ui-port={ui_port}", "--db-filename=temporal.db"]
         async with supervisor.serving(
