@@ -1,18 +1,17 @@
-"""The pull request loop, on the fake GitHub. `python -m benchmarks.pulls [COUNT]` runs it alone."""
+"""The pull request loop, on the fake GitHub."""
 
-import sys
-import tempfile
 import time
-from contextlib import contextmanager, redirect_stdout
-from datetime import timedelta
-from pathlib import Path
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
 
 import psutil
 import psycopg
+from psycopg.types.json import Jsonb
 
 from benchmarks.workloads import CLOCK, median_ms
 from tests.support.hosts import fake_github
-from tests.support.server import QUICK, Server, remove_sandboxes
+from tests.support.server import Server, remove_sandboxes
 from tests.support.waiting import until
 
 ROUNDS = 7
@@ -21,6 +20,8 @@ FULL_SLOWDOWN_S = 1800
 """With default settings, looks at a quiet pull request are at their rarest after this long."""
 WATCHED_S = 450
 """The gap between looks by then. A shorter watch would miss some."""
+
+_COPY = "INSERT INTO runs SELECT (jsonb_populate_record(runs, %s)).* FROM runs WHERE id = %s"
 
 
 @contextmanager
@@ -78,24 +79,18 @@ def _busy(calls):
 
 
 def idle_pulls(folder, settings, count=1000):
-    """Green pull requests that wait for a review."""
+    """Green pull requests that wait for a review, with no webhooks. One is real, and the rest are copies."""
     with _hooked(folder, settings) as (server, github):
         optio = server.client
         repos = [optio.add_repo(github) for _ in range(0, count, PULLS_PER_REPO)]
-        time.sleep(2)
+        first = optio.wait_for(optio.submit(repos[0], "touch new"), "pr_opened")["id"]
         empty_mb = _megabytes(_parts(server))
-        for number, repo in enumerate(repos):
+        for repo in repos:
             optio.set_secret("GITHUB_TOKEN", github.new_token(), scope=repo.url)  # each has its own quota
-            opening = [
-                optio.submit(repo, f"touch {n}")
-                for n in range(min(PULLS_PER_REPO, count - number * PULLS_PER_REPO))
-            ]
-            for task_id in opening:
-                task = optio.wait_for(task_id, "pr_opened", timeout=600)
-                repo.set_check(repo.head(task["branch"]), "tests", "success")
-        until(lambda: time.sleep(1) or _all_green(optio), "every check to be seen", timeout=1200)
-        _age(server)
-        time.sleep(30)
+            _copy_pulls(server, first, repo)
+        optio.post(f"/api/tasks/{first}/cancel")
+        until(lambda: time.sleep(5) or _all_green(optio), "every check to be seen", timeout=1200)
+        time.sleep(WATCHED_S / 10)
 
         parts, calls = _parts(server), github.server.requests
         first, cpu_before = len(calls), _cpu_seconds(parts)
@@ -111,18 +106,25 @@ def idle_pulls(folder, settings, count=1000):
         }
 
 
-def _all_green(optio):
-    tasks = optio.get("/api/tasks", limit=1000)["tasks"]
-    return all(task["prChecksStatus"] == "passing" for task in tasks)
-
-
-def _age(server):
-    """As if nothing had happened for half an hour, which saves waiting for that."""
+def _copy_pulls(server, original, repo):
+    """As if nothing had happened to them for a while, which saves waiting for that."""
+    head = repo.commit("work", {"new": ""})
+    repo.set_check(head, "tests", "success")
+    since = (datetime.now(UTC) - timedelta(seconds=FULL_SLOWDOWN_S)).isoformat()
+    picture = repr((["tests=passed"], False))
+    memory = {"headSha": head, "headSince": since, "picture": picture, "pictureSince": since}
     with psycopg.connect(server.database_url) as database:
-        database.execute(
-            "UPDATE runs SET pr_memory = pr_memory || jsonb_build_object('pictureSince', now() - %s)",
-            [timedelta(seconds=FULL_SLOWDOWN_S)],
-        )
+        for _ in range(PULLS_PER_REPO):
+            repo.state.git.move(branch := f"optio/task-{(task_id := uuid4())}", head)
+            own = {"id": str(task_id), "repo_url": repo.url, "branch": branch, "pr_memory": memory}
+            own |= {"pr_number": repo.open_pull(branch, "Work"), "pr_checks_status": None}
+            database.execute(_COPY, [Jsonb(own), original])
+            database.execute("INSERT INTO outbox (record_id, attempt) VALUES (%s, 1)", [task_id])
+
+
+def _all_green(optio):
+    tasks = optio.get("/api/tasks", state="pr_opened", limit=1000)["tasks"]
+    return all(task["prChecksStatus"] == "passing" for task in tasks)
 
 
 def _parts(server):
@@ -140,10 +142,3 @@ def _cpu_seconds(processes):
 
 def _megabytes(processes):
     return round(sum(each.memory_full_info().pss for each in processes) / 1e6)
-
-
-if __name__ == "__main__":
-    for workload, sizes in ((pull_loop, ()), (idle_pulls, map(int, sys.argv[1:2]))):
-        with tempfile.TemporaryDirectory() as temporary, redirect_stdout(sys.stderr):
-            figures = workload(Path(temporary), dict.fromkeys(QUICK, ""), *sizes)
-        print(figures, flush=True)

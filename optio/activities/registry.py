@@ -14,7 +14,6 @@ from optio.db.database import Unavailable
 from optio.domain.errors import Curable
 from optio.domain.workflows import CURRENT_RUN, HEARTBEAT_TIMEOUT, Activity, run_of
 from optio.services.engine import Engine
-from optio.services.execution.faults import ending_the_turn
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +26,9 @@ def activities(engine: Engine) -> list[Step]:
         Activity.CANCEL_RUN: engine.attempts.cancel,
         Activity.TAKE_TURN: engine.take_turn,
         Activity.RUN_AGENT: engine.agents.take_over,
-        Activity.PUSH_WORK: ending_the_turn(engine.core.db, engine.delivery.push_work),
-        Activity.OPEN_PULL: ending_the_turn(engine.core.db, engine.delivery.open_pull),
+        Activity.PUSH_WORK: engine.push_work,
+        Activity.OPEN_PULL: engine.open_pull,
+        Activity.POST_VERDICT: engine.post_verdict,
         Activity.CLOSE_TURN: engine.closing.close_turn,
         Activity.WATCH_PULL: engine.watch.look,
         Activity.FIRE_SCHEDULE: engine.ticks.fire,

@@ -60,5 +60,6 @@ async def edit(core: Services, caller: Member, task_id: UUID, comment_id: UUID, 
 
 @routes.delete("/{comment_id}", status_code=204)
 async def remove(core: Services, caller: Member, task_id: UUID, comment_id: UUID) -> None:
-    async with core.db.autocommit() as tx:
-        await comments.remove(tx, caller, await runs.get(tx, task_id, caller.workspace_id), comment_id)
+    async with core.db.transaction() as tx:
+        run = await runs.get(tx, task_id, caller.workspace_id, lock=True)
+        await comments.remove(tx, caller, run, comment_id)

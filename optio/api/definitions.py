@@ -75,7 +75,7 @@ async def clone(core: Services, caller: Member, task_id: UUID) -> OneDefinition:
 @routes.post("/{task_id}/runs", status_code=202, responses={202: {"model": Started}})
 async def run_now(start: Start, task_id: UUID, request: RunRequest | None = None) -> Json:
     async def work(tx: Transaction) -> Started:
-        definition = await definitions.get(tx, start.caller, task_id)
+        definition = await definitions.get(tx, start.caller, task_id, lock=True)
         asked = request or RunRequest()
         if asked.trigger_id:
             await triggers.require_enabled(tx, definition, asked.trigger_id)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -9,7 +10,6 @@ from uuid import UUID
 from fastapi import Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field
-from sqlalchemy import Select
 
 from optio.api.requests import Services, Viewer, router
 from optio.api.views import LogLine, log_line, task_view
@@ -43,8 +43,8 @@ class Filter(Record):
     type: Annotated[str, AnyCase] | None = None
     """The same as `logType`."""
 
-    def entries(self, run_id: UUID) -> Select[Log]:
-        return logs.of_run(run_id, self.search, self.log_type or self.type)
+    def entries(self, run_id: UUID) -> logs.Selection:
+        return logs.Selection(run_id, self.search or "", self.log_type or self.type or "")
 
 
 class Paging(Filter):
@@ -73,7 +73,7 @@ async def read(
         run = await runs.get(tx, task_id, caller.workspace_id)
         entries, after = paging.entries(run.id), paging.after
         if paging.before is not None:
-            entries = entries.where(Log.seq < paging.before)
+            entries = replace(entries, before=paging.before)
             after = max(after, await logs.before_last(tx, entries, paging.limit))
     pages = streams.log_pages(core.db, entries, after, paging.offset, paging.limit)
     return StreamingResponse(_as_json(pages, run), media_type="application/json")

@@ -1,9 +1,10 @@
 """Connections and transactions."""
 
-from collections.abc import AsyncIterator, Mapping
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
 from enum import IntEnum
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import psycopg
 from sqlalchemy import Executable, bindparam, func, select
@@ -13,11 +14,10 @@ from optio.db import statements
 from optio.db.columns import Table
 from optio.db.feed import Feed
 from optio.db.pool import Pool
+from optio.db.pool import Unavailable as Unavailable
 
 RowT = TypeVar("RowT", bound=Table)
 ValueT = TypeVar("ValueT")
-
-Unavailable = psycopg.OperationalError
 
 
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("key")))
@@ -86,6 +86,7 @@ class Transaction:
 class Database:
     def __init__(self, url: str) -> None:
         self.url, self.feed, self._pool = url, Feed(url), Pool(url)
+        self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
 
     @asynccontextmanager
     async def autocommit(self) -> AsyncIterator[Transaction]:
@@ -99,6 +100,22 @@ class Database:
         async with self._pool.connection() as connection, connection.transaction(force_rollback=dry_run):
             yield (tx := Transaction(connection))
         self.feed.publish(tx.hints)
+
+    async def read_together(self, read: Callable[..., Awaitable[ValueT]], *arguments: Hashable) -> ValueT:
+        """`read(tx, *arguments)`, done once for all who ask before it begins, so that no answer is stale.
+
+        One hint wakes every client that follows a log, and each then wants the same lines.
+        """
+        key = (read, arguments)
+
+        async def once() -> ValueT:
+            del self._not_begun[key]
+            async with self.autocommit() as tx:
+                return await read(tx, *arguments)
+
+        if key not in self._not_begun:
+            self._not_begun[key] = asyncio.create_task(once())
+        return cast(ValueT, await asyncio.shield(self._not_begun[key]))
 
     async def close(self) -> None:
         await self._pool.close()

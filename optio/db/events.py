@@ -55,6 +55,7 @@ def move_details(run: Run) -> dict[str, Any]:
 
 
 async def _insert(tx: Transaction, run: Run, **columns: Any) -> None:
+    """The caller has locked the run, so that its events commit in the order of their numbers."""
     await tx.execute(_INSERT, {"workspace_id": run.workspace_id, "run_id": run.id, **columns})
     tx.hint(feed.about("events", run.id), feed.about("events", run.workspace_id))
 

@@ -1,15 +1,19 @@
 """Agents' logs. Entries of a run are numbered without gaps, across its turns."""
 
+import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from uuid import UUID
 
-from sqlalchemy import Select, delete, func, select, text, update
+from sqlalchemy import BigInteger, Text, and_, bindparam, cast, delete, func, select, text, update
 
 from optio.db import feed
 from optio.db.database import Transaction
 from optio.db.tables import Log, Turn
 from optio.domain.agents import LogEntry, Report
 from optio.domain.encoding import to_json
+
+PAGE_BYTES = 1 << 20
 
 # One statement, so that a batch costs one round trip. It need not wait for the disk: if the database crashes,
 # the offset is lost together with the entries, and they are read from the spool again.
@@ -46,25 +50,58 @@ async def append(
     return (await tx.execute(_APPEND, values)).first() is not None
 
 
-def of_run(run_id: UUID, search: str | None = None, log_type: str | None = None) -> Select[Log]:
-    entries = select(Log).where(Log.run_id == run_id).order_by(Log.seq)
-    if search:
-        entries = entries.where(Log.content.icontains(search, autoescape=True))
-    return entries.where(Log.log_type == log_type) if log_type else entries
+@dataclass(frozen=True)
+class Selection:
+    run_id: UUID
+    search: str = ""
+    log_type: str = ""
+    before: int = sys.maxsize
+
+
+_SEARCH, _LOG_TYPE = bindparam("search", type_=Text), bindparam("log_type", type_=Text)
+_IS_SELECTED = and_(
+    Log.run_id == bindparam("run_id"),
+    Log.seq < bindparam("before"),
+    (_SEARCH == "") | (func.strpos(func.lower(Log.content), func.lower(_SEARCH)) > 0),
+    (_LOG_TYPE == "") | (Log.log_type == _LOG_TYPE),
+)
+_SIZE = func.octet_length(Log.content) + func.coalesce(func.octet_length(cast(Log.details, Text)), 0)
+_NEXT = (
+    select(Log, _SIZE.label("size"))
+    .where(_IS_SELECTED, Log.seq > bindparam("after"))
+    .order_by(Log.seq)
+    .offset(bindparam("offset", type_=BigInteger))
+    .limit(bindparam("limit"))
+    .subquery()
+)
+_PLACED = select(
+    _NEXT,
+    (func.sum(_NEXT.c.size).over(order_by=_NEXT.c.seq) - _NEXT.c.size).label("bytes_before"),
+    func.count().over().label("matches"),
+).subquery()
+_PAGE = select(_PLACED).where(_PLACED.c.bytes_before < PAGE_BYTES).order_by(_PLACED.c.seq)
+
+
+async def page(
+    tx: Transaction, chosen: Selection, after: int, offset: int, limit: int
+) -> tuple[list[Log], bool]:
+    """And whether more may follow. It ends with the entry that takes it past `PAGE_BYTES`."""
+    found = await tx.execute(_PAGE, vars(chosen) | {"after": after, "offset": offset, "limit": limit})
+    return found, bool(found) and not len(found) == found[0].matches < limit
 
 
 async def last(tx: Transaction, run_id: UUID) -> Log | None:
     return await tx.first(select(Log).where(Log.run_id == run_id).order_by(Log.seq.desc()).limit(1))
 
 
-async def before_last(tx: Transaction, entries: Select[Log], count: int) -> int:
+async def before_last(tx: Transaction, chosen: Selection, count: int) -> int:
     """The number after which only that many of the entries follow."""
-    backwards = entries.with_only_columns(Log.seq).order_by(None).order_by(Log.seq.desc())
-    return await tx.value(backwards.offset(count).limit(1)) or 0
+    backwards = select(Log.seq).where(_IS_SELECTED).order_by(Log.seq.desc())
+    return await tx.value(backwards.offset(count).limit(1), **vars(chosen)) or 0
 
 
-async def count(tx: Transaction, entries: Select[Log]) -> int:
-    return await tx.value(select(func.count()).select_from(entries.order_by(None).subquery())) or 0
+async def count(tx: Transaction, chosen: Selection) -> int:
+    return await tx.value(select(func.count()).where(_IS_SELECTED), **vars(chosen)) or 0
 
 
 async def discard(tx: Transaction, run_id: UUID) -> None:

@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import psycopg
+from psycopg.errors import ReadOnlySqlTransaction
 from psycopg.pq import TransactionStatus
 from psycopg.types.json import set_json_dumps, set_json_loads
 
@@ -19,12 +21,23 @@ _SESSION = """
     SET timezone = 'UTC';
     SET jit = off
 """
+# Or a server that vanishes, as in a failover, would be waited for as long as the system says: for hours.
+_TIMEOUTS: dict[str, Any] = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+}
+_PAST_A_LIMIT = "54"
+
+
+class Unavailable(Exception):
+    """The database could not do it just now. The same request may succeed later."""
 
 
 async def connect(url: str) -> psycopg.AsyncConnection:
-    connection = await psycopg.AsyncConnection.connect(
-        url, autocommit=True, connect_timeout=5, keepalives_idle=30
-    )
+    connection = await psycopg.AsyncConnection.connect(url, autocommit=True, **_TIMEOUTS)
     set_json_dumps(to_json, connection)
     set_json_loads(from_json, connection)
     await connection.execute(_SESSION)
@@ -44,15 +57,20 @@ class Pool:
             async with asyncio.timeout(_PATIENCE_S if self._places.locked() else None):
                 await self._places.acquire()
         except TimeoutError:
-            raise psycopg.OperationalError("Every connection to the database is busy.") from None
+            raise Unavailable("Every connection to the database is busy.") from None
         connection = None
         try:
             yield (connection := self._idle.pop() if self._idle else await connect(self._url))
         except psycopg.Error as error:
-            if connection and connection.broken:
-                await self.close()  # the others have most likely been lost too
-                raise psycopg.OperationalError(str(error)) from None
-            raise
+            # After a failover, a connection may have stayed with the server that is now a standby.
+            if connection and (connection.broken or isinstance(error, ReadOnlySqlTransaction)):
+                await connection.close()
+                await self.close()  # the others have most likely fared the same
+            elif (
+                not isinstance(error, psycopg.OperationalError) or (error.sqlstate or "")[:2] == _PAST_A_LIMIT
+            ):
+                raise
+            raise Unavailable(error) from None
         finally:
             self._places.release()
             if connection and connection.pgconn.transaction_status == TransactionStatus.IDLE:

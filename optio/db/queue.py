@@ -1,9 +1,8 @@
 """Which queued runs fit the limits. Slots are counted from live turns, so they cannot drift."""
 
 from collections.abc import Mapping
-from datetime import datetime
 
-from sqlalchemy import ColumnElement, Uuid, bindparam, column, func, select, text
+from sqlalchemy import ColumnElement, Uuid, column, func, select, text
 
 from optio.db.database import Transaction
 from optio.db.tables import Run, Turn
@@ -53,7 +52,9 @@ _FITTING_RUNS = (
 )
 
 
-_NEXT_DUE = select(func.min(Run.not_before)).where(Run.not_before > bindparam("after"))
+_UNTIL_DUE = select(func.date_part("epoch", func.min(Run.not_before) - func.clock_timestamp())).where(
+    Run.not_before > func.now()
+)
 
 
 async def fitting(tx: Transaction, limits: Mapping[Kind, int]) -> list[Run]:
@@ -62,8 +63,9 @@ async def fitting(tx: Transaction, limits: Mapping[Kind, int]) -> list[Run]:
     return await tx.all(_FITTING_RUNS, limits=by_kind, default_slots=RepoSettings().slots)
 
 
-async def next_due(tx: Transaction, after: datetime) -> datetime | None:
-    return await tx.value(_NEXT_DUE, after=after)
+async def seconds_until_due(tx: Transaction) -> float | None:
+    """Until a delayed retry falls due. By the database's clock, which `fitting` goes by."""
+    return await tx.value(_UNTIL_DUE)
 
 
 async def slots_taken(tx: Transaction, where: ColumnElement[bool]) -> int:

@@ -23,6 +23,7 @@ class Activity(StrEnum):
     RUN_AGENT = "run_agent"
     PUSH_WORK = "push_work"
     OPEN_PULL = "open_pull"
+    POST_VERDICT = "post_verdict"
     CLOSE_TURN = "close_turn"
     WATCH_PULL = "watch_pull"
     CANCEL_RUN = "cancel_run"
@@ -49,6 +50,7 @@ class Stage:
     """What an attempt has left to do. With none of these, nothing."""
 
     turn_id: UUID | None = None
+    is_review: bool = False
     has_open_pull: bool = False
     may_continue: bool = False
     """An app task that is not finished, so that a person may give it another turn."""

@@ -1,5 +1,6 @@
 """Starting and signalling workflows."""
 
+from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -8,6 +9,7 @@ from uuid import UUID
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.common import (
     SearchAttributeKey,
@@ -19,11 +21,19 @@ from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from optio.domain.errors import CannotStart, Curable
 from optio.domain.runs import Kind
+from optio.domain.text import cut
 from optio.domain.workflows import LOOK_AGAIN, WORKFLOW_OF, Attempt
 from optio.settings import Settings
 
 RPC_TIMEOUT = timedelta(seconds=5)
 
+_LONGEST_SUBJECT = 200  # a keyword holds 255 characters, and a summary 400 bytes
+_PASSING = (
+    RPCStatusCode.UNAVAILABLE,
+    RPCStatusCode.DEADLINE_EXCEEDED,
+    RPCStatusCode.CANCELLED,
+    RPCStatusCode.RESOURCE_EXHAUSTED,
+)
 _TASK = SearchAttributeKey.for_keyword("OptioTask")
 _SUBJECT = SearchAttributeKey.for_keyword("OptioSubject")
 _AGENT = SearchAttributeKey.for_keyword("OptioAgent")
@@ -60,14 +70,17 @@ class Temporal:
                 api_key=key.get_secret_value().strip() if key else None,
                 tls=TLSConfig(**given) if given else settings.temporal_tls or bool(key),
             )
+            ours = DescribeNamespaceRequest(namespace=client.namespace)
+            await client.workflow_service.describe_namespace(ours, retry=True, timeout=RPC_TIMEOUT)
             return cls(client, install_id)
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, RPCError) as error:
             raise CannotStart(
                 f"Cannot reach Temporal at {address}. Check the OPTIO_TEMPORAL_ settings. ({error})"
             ) from None
 
     async def ensure(self, attempt: Attempt, label: Label, *, wake: bool) -> None:
         """Start the attempt's workflow. If it is running, wake it or leave it be."""
+        subject = cut(label.subject, _LONGEST_SUBJECT)
         try:
             start = partial(
                 self.client.start_workflow,
@@ -75,8 +88,10 @@ class Temporal:
                 attempt,
                 id=attempt.workflow_id,
                 task_queue=self.task_queue,
-                static_summary=f"{label.agent_type} on {label.subject}, attempt {attempt.number}",
-                search_attributes=await self._search_attributes(attempt, label),
+                static_summary=f"{label.agent_type} on {subject}, attempt {attempt.number}",
+                search_attributes=await self._search_attributes(
+                    {_TASK: str(attempt.run_id), _SUBJECT: subject, _AGENT: label.agent_type}
+                ),
                 rpc_timeout=RPC_TIMEOUT,
             )
             try:
@@ -88,27 +103,38 @@ class Temporal:
             self._searchable = None  # a Temporal that lost its store has lost the attributes too
             raise Curable(f"Temporal did not take a workflow: {error}") from error
 
-    async def _search_attributes(self, attempt: Attempt, label: Label) -> TypedSearchAttributes | None:
+    async def running(self) -> set[str]:
+        """The ids of this install's workflows. The list may be a moment behind."""
+        ours = f"TaskQueue = '{self.task_queue}' AND ExecutionStatus = 'Running'"
+        try:
+            return {each.id async for each in self.client.list_workflows(ours, rpc_timeout=RPC_TIMEOUT)}
+        except RPCError as error:
+            raise Curable(f"Temporal did not list the workflows: {error}") from error
+
+    async def _search_attributes(
+        self, values: dict[SearchAttributeKey[str], str]
+    ) -> TypedSearchAttributes | None:
         if self._searchable is None:
             self._searchable = await self._register_search_attributes()
-        values = {_TASK: str(attempt.run_id), _SUBJECT: label.subject, _AGENT: label.agent_type}
         pairs = [SearchAttributePair(key, value) for key, value in values.items()]
         return TypedSearchAttributes(pairs) if self._searchable else None
 
     async def _register_search_attributes(self) -> bool:
-        keywords = {
-            key.name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD for key in (_TASK, _SUBJECT, _AGENT)
-        }
+        """Some servers, such as Temporal Cloud, leave that to their operators, who may have done it."""
+        names = [key.name for key in (_TASK, _SUBJECT, _AGENT)]
+        keywords = dict.fromkeys(names, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
         request = AddSearchAttributesRequest(namespace=self.client.namespace, search_attributes=keywords)
-        try:
-            await self.client.operator_service.add_search_attributes(request, timeout=RPC_TIMEOUT)
-        except RPCError as error:
-            if error.status in (
-                RPCStatusCode.UNAVAILABLE,
-                RPCStatusCode.DEADLINE_EXCEEDED,
-                RPCStatusCode.CANCELLED,
-            ):
-                raise
-            # A server may keep this call for its operators. Tasks then run without the attributes.
-            return error.status is RPCStatusCode.ALREADY_EXISTS
-        return True
+        using_them = " AND ".join(f"{name} = ''" for name in names)
+        return await _is_allowed(
+            self.client.operator_service.add_search_attributes(request, timeout=RPC_TIMEOUT)
+        ) or await _is_allowed(self.client.count_workflows(using_them, rpc_timeout=RPC_TIMEOUT))
+
+
+async def _is_allowed(call: Awaitable[object]) -> bool:
+    try:
+        await call
+    except RPCError as error:
+        if error.status in _PASSING:
+            raise
+        return False
+    return True

@@ -17,7 +17,10 @@ class RepoTask(AttemptWorkflow):
         while True:
             stage = await self.read_stage(attempt)
             if turn := stage.turn_id:
-                if await step(Activity.RUN_AGENT, turn) and await step(Activity.PUSH_WORK, turn):
+                has_succeeded = await step(Activity.RUN_AGENT, turn)
+                if has_succeeded and stage.is_review:
+                    await step(Activity.POST_VERDICT, turn)
+                elif has_succeeded and await step(Activity.PUSH_WORK, turn):
                     await step(Activity.OPEN_PULL, turn)
                 await step(Activity.CLOSE_TURN, turn)
             elif stage.has_open_pull:

@@ -17,5 +17,5 @@ class StandaloneRun(AttemptWorkflow):
             stage = await self.read_stage(attempt)
             if turn := stage.turn_id:
                 await step(Activity.TAKE_TURN, turn)
-            elif not self.hinted:
+            if not self.hinted:
                 return

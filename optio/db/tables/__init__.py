@@ -5,7 +5,7 @@ from optio.db.tables.apps import IS_UNARCHIVED, App, AppVersion, DataTable, Task
 from optio.db.tables.definitions import DedupeKey, Definition, PromptTemplate, Repo, Trigger, TriggerDelivery
 from optio.db.tables.money import MonthlyBudget, Spend
 from optio.db.tables.notices import Notice, Subscription
-from optio.db.tables.runs import HAS_LOOSE_ENDS, Dependency, Event, OutboxRow, Run
+from optio.db.tables.runs import HAS_INDEXED_WORDS, HAS_LOOSE_ENDS, Dependency, Event, OutboxRow, Run
 from optio.db.tables.staff import Agent, AuditRow, Group
 from optio.db.tables.talk import Comment, Message
 from optio.db.tables.tallies import Tally
@@ -13,6 +13,7 @@ from optio.db.tables.tickets import HostDelivery, IssueWatch, Ticket
 from optio.db.tables.turns import Log, OpenCall, Sandbox, SavedWork, Turn, WorkingDiff
 
 __all__ = [
+    "HAS_INDEXED_WORDS",
     "HAS_LOOSE_ENDS",
     "IS_UNARCHIVED",
     "Agent",

@@ -17,6 +17,8 @@ from optio.domain.reviews import Assessment
 from optio.domain.runs import Kind, State, TaskType
 
 HAS_LOOSE_ENDS = text("(completed_at IS NULL OR pr_state = 'open')")
+HAS_INDEXED_WORDS = text("(completed_at IS NOT NULL OR state = 'queued')")
+"""These may be many. If all runs were indexed, each change of state would index a prompt again."""
 
 
 class Run(Table):
@@ -32,7 +34,6 @@ class Run(Table):
         ),
         Index("runs_delayed", "not_before", postgresql_where=text("not_before IS NOT NULL")),
         Index("runs_with_loose_ends", "definition_id", postgresql_where=HAS_LOOSE_ENDS),
-        # Only once it has finished, or each change of state would index its prompt again.
         Index(
             "runs_by_words",
             "title",
@@ -40,7 +41,7 @@ class Run(Table):
             postgresql_using="gin",
             postgresql_ops={"title": "gin_trgm_ops", "prompt": "gin_trgm_ops"},
             postgresql_with={"gin_pending_list_limit": 256},
-            postgresql_where=text("completed_at IS NOT NULL"),
+            postgresql_where=HAS_INDEXED_WORDS,
         ),
         Index("runs_with_open_pull", "id", postgresql_where=text("pr_state = 'open'")),
     )

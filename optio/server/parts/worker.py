@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from functools import partial
-from urllib.parse import urlsplit
 from uuid import uuid4
 
 from aiohttp import web
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from optio.activities.registry import activities
+from optio.domain.workflows import HEARTBEAT_TIMEOUT
 from optio.gateway.app import create_gateway
 from optio.gateway.doorway import Doorway
 from optio.gateway.proxy import Proxy
@@ -46,9 +46,9 @@ async def running_worker(core: Core, programs: Programs, *, is_alone: bool = Fal
         # Temporal's sandbox is slow to set up, and the import rules already keep I/O out of workflows.
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_activities=100_000,  # admission limits the long ones, and short ones must not queue
-        sticky_queue_schedule_to_start_timeout=timedelta(
-            seconds=2
-        ),  # how long a dead worker holds a workflow
+        # How long a dead worker holds a workflow.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        max_heartbeat_throttle_interval=HEARTBEAT_TIMEOUT * 0.6,  # so that one may take 2 s to arrive
     )
     async with AsyncExitStack() as stack:
         stack.push_async_callback(engine.pool.close, drain=is_alone)
@@ -61,13 +61,10 @@ async def running_worker(core: Core, programs: Programs, *, is_alone: bool = Fal
 @asynccontextmanager
 async def _running_gateway(engine: Engine) -> AsyncIterator[None]:
     settings = engine.core.settings
-    assert settings.database_url
     runner = web.AppRunner(
         create_gateway(engine), handler_cancellation=True, shutdown_timeout=1, access_log=None
     )
-    servers = [urlsplit(settings.database_url.get_secret_value()), urlsplit(f"//{settings.temporal_address}")]
-    own_servers = [(url.hostname, url.port or 5432) for url in servers if url.hostname]
-    proxy = Proxy(engine.passes, own_servers, for_pods=settings.gateway_address is not None)
+    proxy = Proxy(engine.passes, settings.own_servers, for_pods=settings.gateway_address is not None)
     async with AsyncExitStack() as stack:
         await runner.setup()
         stack.push_async_callback(runner.cleanup)

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from uuid import UUID
 
-from optio.db import feed
+from optio.db import feed, runs
 from optio.db.database import Database, Unavailable
 from optio.domain.agents import Report
 from optio.sandboxes.base import RunnerUnreachable
@@ -52,7 +52,8 @@ class Courier:
         desk = self._desk
         for message_id in set(report.heard) - self._heard:
             async with self._db.transaction() as tx:
-                await messages.mark_delivered(tx, desk.run, message_id, desk.turn.id)
+                run = await runs.get(tx, desk.run.id, lock=True)
+                await messages.mark_delivered(tx, run, message_id, desk.turn.id)
             self._heard.add(message_id)
         if (report.succeeded or report.error) and not self._has_hung_up:
             await desk.runner.tell(desk.turn.id, AGENT_STEP, "end", "")

@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from optio.agent_types import AGENT_TYPES
 from optio.db import feed
-from optio.db.database import Database, Lock, Transaction
+from optio.db.database import Database, Lock, Transaction, Unavailable
 from optio.db.tables import Definition, Sandbox, Turn
 from optio.db.turns import IS_LIVE
 from optio.domain.agents import AgentName
@@ -58,6 +58,7 @@ class Pool:
             AGENT_TYPES[AgentName.CLAUDE_CODE].program if settings.runtime == "kubernetes" else None
         )
         self._warming: dict[UUID, asyncio.Task[None]] = {}
+        self._ending: dict[UUID, asyncio.Task[None]] = {}
 
     async def open(self, sandbox_id: UUID) -> Runner:
         """Make the sandbox if it was never made, and connect to it. One that fails is given no more turns."""
@@ -120,12 +121,14 @@ class Pool:
 
     async def close(self, *, drain: bool) -> None:
         """To drain is to remove every sandbox in which nobody works."""
-        for warming in (pending := list(self._warming.values())):
-            warming.cancel()
+        for task in (pending := [*self._warming.values(), *self._ending.values()]):
+            task.cancel()
         await asyncio.gather(*pending, return_exceptions=True)
+        self._ending.clear()
         try:
             if drain:
                 await self._remove(true())
+                await asyncio.gather(*self._ending.values())
         finally:
             await self.sandboxes.close()
 
@@ -136,10 +139,19 @@ class Pool:
             await tx.execute(update(Sandbox).where(is_unwanted, _IS_EMPTY).values(retired=True))
             known = {sandbox.id for sandbox in await tx.all(select(Sandbox))}
             over = {sandbox.id for sandbox in await tx.all(select(Sandbox).where(Sandbox.retired, _IS_EMPTY))}
-        if doomed := (existing - known) | over:
-            await asyncio.gather(*map(self.sandboxes.destroy, doomed))
+        for sandbox_id in ((existing - known) | over) - self._ending.keys():
+            self._ending[sandbox_id] = asyncio.create_task(self._end(sandbox_id))
+
+    async def _end(self, sandbox_id: UUID) -> None:
+        """Each by itself, since a pod on a lost node stays until someone deletes the node."""
+        try:
+            await self.sandboxes.destroy(sandbox_id)
             async with self._db.autocommit() as tx:
-                await tx.execute(delete(Sandbox).where(Sandbox.id.in_(doomed)))
+                await tx.execute(delete(Sandbox).where(Sandbox.id == sandbox_id))
+        except (Curable, Incurable, Unavailable) as error:
+            log.warning("A sandbox could not be removed yet: %s", error)
+        finally:
+            del self._ending[sandbox_id]
 
 
 async def _warm_pools(tx: Transaction) -> list[UUID]:

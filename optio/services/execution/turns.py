@@ -78,15 +78,14 @@ class Turns:
 
     async def run_agent(self, turn_id: UUID) -> bool:
         """Record how the agent ended, and return whether it succeeded."""
-        outcome = await self._attempt(turn_id)
-        return outcome is not None and outcome.ending is Ending.SUCCEEDED
-
-    async def _attempt(self, turn_id: UUID) -> Outcome | None:
-        if not (live := await load_live(self._db, turn_id)) or live[0].outcome:
-            return live[0].outcome if live else None
-        CURRENT_RUN.set(live[1].id)
+        if not (live := await load_live(self._db, turn_id)):
+            return False
+        turn, run = live
+        if turn.outcome:
+            return turn.outcome.ending is Ending.SUCCEEDED
+        CURRENT_RUN.set(run.id)
         try:
-            outcome = await self._run(*live)
+            outcome = await self._run(turn, run)
         except (RunnerUnreachable, Overtaken):
             raise  # the agent may be alive and well, so this step is tried again and not the turn
         except TurnStopped:
@@ -99,7 +98,7 @@ class Turns:
             outcome = curable(str(error))
         async with self._db.autocommit() as tx:
             await turns.amend(tx, turn_id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now())
-        return outcome
+        return outcome.ending is Ending.SUCCEEDED
 
     async def _start(self, turn: Turn, run: Run) -> tuple[Desk, Follower, Credential | None]:
         if turn.stopped and not turn.started_at:

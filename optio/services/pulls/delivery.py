@@ -1,4 +1,4 @@
-"""From a successful turn to an open pull request."""
+"""From a successful turn to an open pull request, or to a verdict on one."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -14,15 +14,16 @@ from optio.domain.agents import Purpose
 from optio.domain.errors import Curable, Incurable, TooLarge
 from optio.domain.prompts import pull_text
 from optio.domain.pulls import Pull, PullState
+from optio.domain.reviews import MAX_VERDICT_BYTES, read_opinion
 from optio.domain.runs import Attention
-from optio.domain.turns import STOPPED, Ending, Outcome, held
+from optio.domain.turns import STOPPED, Ending, Outcome, curable, held
 from optio.forges.base import NewPull
 from optio.sandboxes.base import SandboxLost, TurnStopped
 from optio.services.execution.desk import Desk, Desks
 from optio.services.execution.pool import Pool
 from optio.services.execution.turns import load_live, lost
-from optio.services.execution.worktrees import pull_request_file
-from optio.services.pulls import repos, verdicts
+from optio.services.execution.worktrees import pull_request_file, verdict_file
+from optio.services.pulls import repos
 from optio.services.pulls.hosts import Hosts
 
 PATIENCE = timedelta(hours=1)
@@ -48,6 +49,9 @@ class Delivery:
 
     async def open_pull(self, turn_id: UUID) -> bool:
         return await self._step(turn_id, self._open, Attention.PULL_REFUSED)
+
+    async def post_verdict(self, turn_id: UUID) -> bool:
+        return await self._step(turn_id, self._post, Attention.PULL_REFUSED)
 
     async def _step(
         self, turn_id: UUID, work: Callable[[Turn, Run], Awaitable[Outcome | None]], refused: Attention
@@ -83,8 +87,6 @@ class Delivery:
         desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run)
         if turn.recipe.purpose is Purpose.PLAN:
             return held(Attention.PLAN_READY, turn.report.answer or "The plan is in the log.")
-        if turn.recipe.purpose is Purpose.REVIEW:
-            return await verdicts.collect(self._db, desk)
         title, body = pull_text(await _written_pull(desk), desk.redact(run.title), turn.report.answer)
         said = await desk.script(
             "publish",
@@ -117,9 +119,6 @@ class Delivery:
                 raise failure(f"The push failed:\n{said.text}")
 
     async def _open(self, turn: Turn, run: Run) -> None:
-        if run.assessment:
-            await verdicts.post(self._hosts, turn, run)
-            return
         forge, branch, base = (await self._hosts.of(run)).forge, run.branch or "", run.repo_branch or ""
         pull = await forge.find_pull(branch, base)
         if not (pull and _is_for_this_work(pull, turn, run)):
@@ -137,6 +136,20 @@ class Delivery:
                 pr_checks_status=None,
                 pr_memory=pull_loop.pushed(turn.pushed_sha or "", datetime.now(UTC), earlier=run.pr_memory),
             )
+
+    async def _post(self, turn: Turn, run: Run) -> Outcome | None:
+        assert run.assessment
+        desk, subject = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run), run.assessment
+        try:
+            written = await desk.runner.read_file(verdict_file(desk), MAX_VERDICT_BYTES)
+            opinion = read_opinion((written or b"").decode(errors="replace"), desk.redact)
+        except (Curable, TooLarge) as error:
+            return curable(str(error))
+        async with self._db.autocommit() as tx:
+            await runs.amend(tx, run, assessment=subject.model_copy(update={"opinion": opinion}))
+        forge = (await self._hosts.of(run)).forge
+        await forge.post_review(subject.pull_number, subject.head_sha, opinion, str(turn.id))
+        return None
 
 
 def _has_open_pull(run: Run) -> bool:

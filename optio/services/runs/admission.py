@@ -1,7 +1,6 @@
 """Admits the best queued runs that fit every limit, and reserves each a place in a sandbox."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from decimal import Decimal
 from uuid import UUID, uuid4
 
@@ -37,16 +36,14 @@ class Admission:
 
     async def admit(self) -> float | None:
         """Returns the seconds until a delayed retry falls due."""
-        began = datetime.now(UTC)
         async with self._db.transaction() as tx:
             await tx.lock(Lock.ADMISSION)
             fitting = await queue.fitting(tx, self._limits)
             admitted = [await _add_turn(tx, run, run.budget_usd or self._default_budget) for run in fitting]
+            due_in_s = await queue.seconds_until_due(tx)
         for turn_id in filter(None, admitted):
             self._begin(turn_id)
-        async with self._db.autocommit() as tx:
-            due = await queue.next_due(tx, began)
-        return (due - datetime.now(UTC)).total_seconds() if due else None
+        return due_in_s
 
 
 async def _add_turn(tx: Transaction, run: Run, budget_usd: Decimal) -> UUID | None:

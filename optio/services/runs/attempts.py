@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import bindparam, delete, func, select
 
 from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import OutboxRow, Run, Turn
+from optio.domain.agents import Purpose
 from optio.domain.pulls import PullState
 from optio.domain.runs import ENDED, WATCHED, Kind
 from optio.domain.workflows import Attempt, Stage
@@ -26,6 +27,7 @@ _UNSENT = (
     .limit(_BATCH)
     .with_for_update(of=OutboxRow, skip_locked=True)
 )
+_FORGET = delete(OutboxRow).where(OutboxRow.id == func.any(bindparam("ids")))
 
 
 class Attempts:
@@ -36,7 +38,7 @@ class Attempts:
         async with self._db.autocommit() as tx:
             turn = await turns.live_of(tx, attempt.run_id)
             if turn and turn.attempt == attempt.number:
-                return Stage(turn_id=turn.id)
+                return Stage(turn_id=turn.id, is_review=turn.recipe.purpose is Purpose.REVIEW)
             run = await runs.find(tx, attempt.run_id)
         if run and run.kind is Kind.APP_TASK:
             return Stage(may_continue=run.attempt == attempt.number and run.state not in ENDED)
@@ -54,17 +56,17 @@ class Attempts:
         """A row is deleted only once Temporal has taken it. Returns 0 if there may be more."""
         async with self._db.transaction() as tx:
             rows: Sequence[Any] = (await tx.execute(_UNSENT)).all()
-            sent = [
-                self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=True)
-                for _, run_id, number, *label in rows
-                if label[0]
-            ]
-            for result in await asyncio.gather(*sent, return_exceptions=True):
-                if result:
-                    raise result
-            if rows:
-                await tx.execute(delete(OutboxRow).where(OutboxRow.id.in_([row.id for row in rows])))
+            results = await asyncio.gather(*map(self._send, rows), return_exceptions=True)
+            if taken := [row.id for row, error in zip(rows, results, strict=True) if not error]:
+                await tx.execute(_FORGET, {"ids": taken})
+        for error in filter(None, results):
+            raise error
         return 0 if len(rows) == _BATCH else None
+
+    async def _send(self, row: Any) -> None:
+        _, run_id, number, *label = row
+        if label[0]:  # or the run has been deleted
+            await self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=True)
 
     async def reconcile(self) -> None:
         """Give every live record its workflow again, should one have been terminated or lost."""
@@ -74,5 +76,7 @@ class Attempts:
         )
         async with self._db.autocommit() as tx:
             live: Sequence[Any] = (await tx.execute(working.union_all(watched))).all()
+        running = await self._temporal.running() if live else set()
         for run_id, number, *label in live:
-            await self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=False)
+            if (attempt := Attempt(run_id, number)).workflow_id not in running:
+                await self._temporal.ensure(attempt, Label(*label), wake=False)

@@ -14,14 +14,15 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from optio.db import runs
 from optio.db.database import Transaction
-from optio.db.tables import Definition, Run
+from optio.db.tables import HAS_INDEXED_WORDS, Definition, Run
 from optio.domain.access import Caller
 from optio.domain.definitions import DefinitionType
 from optio.domain.errors import Invalid
-from optio.domain.runs import Kind, State
+from optio.domain.runs import ENDED, Kind, State
 from optio.domain.values import AnyCase, Moment, Record, RepoUrl
 
 PAGE = 50
+_IS_NOT_INDEXED = Run.state.in_(sorted(set(State) - ENDED - {State.QUEUED}))
 
 Amount = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)]
 TaskType = Annotated[
@@ -114,8 +115,7 @@ async def find(
         if of_type in (kind, "run") or (of_type == "all" and kind is not Kind.STANDALONE_RUN)
     ]
     types = [kind for kind in DefinitionType if of_type in (kind, "all")]
-    # Only finished runs are in the index of words, so a search reads them apart from the rest.
-    parts = [[Run.completed_at.is_not(None)], [Run.completed_at.is_(None)]] if filters.q else [[]]
+    parts: list[list[Any]] = [[HAS_INDEXED_WORDS], [_IS_NOT_INDEXED]] if filters.q else [[]]
     sources: list[tuple[Any, Conditions]] = [
         (Run, [Run.kind == kind, *part, *filters.on_runs()]) for kind in kinds for part in parts
     ]

@@ -3,11 +3,7 @@
 import sys
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any
 from uuid import UUID
-
-from sqlalchemy import Select, Text, bindparam, cast, func, select
 
 from optio.db import events, feed, logs, runs
 from optio.db.database import Database, Transaction
@@ -17,8 +13,7 @@ from optio.domain.runs import Kind
 
 REPLAYED_ENTRIES = 50
 REPLAYED_EVENTS = 20
-_PAGE, _PAGE_BYTES = 500, 1 << 20
-_SIZE = func.octet_length(Log.content) + func.coalesce(func.octet_length(cast(Log.details, Text)), 0)
+_PAGE = 500
 _RECHECK_S = 30
 
 
@@ -32,7 +27,7 @@ async def of_run(
     db: Database, run_id: UUID, after: int | None
 ) -> AsyncGenerator[tuple[Log | Event | Run, bool]]:
     """Each item with whether it is replayed: the log so far, the run as it stands, then whatever happens."""
-    entries = logs.of_run(run_id)
+    entries = logs.Selection(run_id)
     log_hint, event_hint = feed.about("log", run_id), feed.about("events", run_id)
     with db.feed.listen(log_hint, event_hint) as listener:
         async with db.transaction() as tx:
@@ -50,8 +45,7 @@ async def of_run(
             news: list[Event] = []
             # Events are read first, so that every line that came before one is there to be sent before it.
             if await listener.wait(_RECHECK_S) != {log_hint}:
-                async with db.autocommit() as tx:
-                    news = await events.of_run(tx, run_id, event_seq)
+                news = list(await db.read_together(events.of_run, run_id, event_seq))
                 event_seq = news[-1].seq if news else event_seq
             async for page in log_pages(db, entries, after):
                 for entry in page:
@@ -64,28 +58,15 @@ async def of_run(
 
 
 async def log_pages(
-    db: Database, entries: Select[Log], after: int = 0, offset: int = 0, limit: int = sys.maxsize
+    db: Database, entries: logs.Selection, after: int = 0, offset: int = 0, limit: int = sys.maxsize
 ) -> AsyncIterator[list[Log]]:
     """Page by page, so that a slow reader holds neither memory nor a connection."""
-    while limit > 0:
-        async with db.autocommit() as tx:
-            page = await tx.all(_next_page(entries), after=after, offset=offset, limit=min(limit, _PAGE))
+    has_more = True
+    while has_more and limit > 0:
+        page, has_more = await db.read_together(logs.page, entries, after, offset, min(limit, _PAGE))
         if page:
             yield page
-        if not page or len(page) == page[0].matches < _PAGE:
-            return
-        after, offset, limit = page[-1].seq, 0, limit - len(page)
-
-
-@lru_cache(maxsize=256)  # a live log asks for one page after another
-def _next_page(entries: Select[Log]) -> Select[Any]:
-    """It ends with the entry that takes it past `_PAGE_BYTES`. `matches` is its length had it not."""
-    later = entries.with_only_columns(Log.seq, _SIZE.label("size")).where(Log.seq > bindparam("after"))
-    sizes = later.offset(bindparam("offset")).limit(bindparam("limit")).subquery()
-    before = func.sum(sizes.c.size).over(order_by=sizes.c.seq) - sizes.c.size
-    placed = select(sizes.c.seq, before.label("before"), func.count().over().label("matches")).subquery()
-    fitting: Select[Any] = entries.add_columns(placed.c.matches).join(placed, placed.c.seq == Log.seq)
-    return fitting.where(placed.c.before < _PAGE_BYTES, Log.seq > bindparam("after"))
+            after, offset, limit = page[-1].seq, 0, limit - len(page)
 
 
 async def of_workspace(db: Database, workspace_id: UUID) -> AsyncGenerator[tuple[Event, bool]]:
@@ -97,8 +78,6 @@ async def of_workspace(db: Database, workspace_id: UUID) -> AsyncGenerator[tuple
             yield event, True
         while True:
             await listener.wait(_RECHECK_S)
-            async with db.autocommit() as tx:
-                start, position = position, await events.position(tx)
-                news = await events.between(tx, workspace_id, start, position)
-            for event in news:
+            start, position = position, await db.read_together(events.position)
+            for event in await db.read_together(events.between, workspace_id, start, position):
                 yield event, False

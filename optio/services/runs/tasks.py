@@ -148,7 +148,7 @@ async def continue_with(
     budget_usd = budget_usd or payer.budget_usd
     if budget_usd and (spent := await ledger.counted(tx, payer)) >= budget_usd:
         raise Conflict(f"The task has spent ${dollars(spent)}. Resume it with a budgetUsd above that.")
-    if payer is not run:
+    if payer is not run and budget_usd != payer.budget_usd:
         await runs.amend(tx, payer, budget_usd=budget_usd)
     if approves_plan := run.attention_reason == Attention.PLAN_READY:
         feedback = plan_approved(as_data(run.error_message or "", runs.MAX_MESSAGE), feedback)

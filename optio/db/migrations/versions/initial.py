@@ -611,7 +611,7 @@ def upgrade() -> None:
         postgresql_using="gin",
         postgresql_ops={"title": "gin_trgm_ops", "prompt": "gin_trgm_ops"},
         postgresql_with={"gin_pending_list_limit": 256},
-        postgresql_where=sa.text("completed_at IS NOT NULL"),
+        postgresql_where=sa.text("(completed_at IS NOT NULL OR state = 'queued')"),
     )
     op.create_index(
         op.f("runs_by_workspace_id_kind_created_at_id"),
