@@ -15,5 +15,4 @@ Days = Annotated[int, Query(ge=1, le=366)]
 @routes.get("")
 async def read(core: Services, caller: Viewer, days: Days = 30) -> costs.Costs:
     """The spending of the last days, today included, and the pull requests of the tasks made in them."""
-    async with core.db.autocommit() as tx:
-        return await costs.of_last(tx, caller, days)
+    return await costs.of_last(core.db, caller, days)

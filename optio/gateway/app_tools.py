@@ -35,7 +35,7 @@ async def serve(request: web.Request, db: Database, holder: Pass, redact: Redact
     ) -> types.CallToolResult:
         try:
             arguments = storable(asked.arguments or {})
-            answer = await tools.call(db, holder.run.id, holder.turn.id, asked.name, arguments, redact)
+            answer = await tools.call(db, holder.turn, asked.name, arguments, redact)
         except Exception as error:
             said = types.TextContent(text=failure_of(error).body["error"])
             return types.CallToolResult(content=[said], is_error=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 from importlib import import_module
+from types import ModuleType
 
 from aiohttp import web
 
@@ -27,6 +28,7 @@ _STDIO_FAILURES = {
 class McpRoutes:
     def __init__(self, passes: Passes, upstream: Upstream, db: Database) -> None:
         self._passes, self._upstream, self._db = passes, upstream, db
+        self._app_tools: ModuleType | None = None
 
     async def forward(self, request: web.Request, holder: Pass) -> web.StreamResponse:
         name, body = request.match_info["name"], await request.read()
@@ -53,10 +55,9 @@ class McpRoutes:
         if request.method != "POST":
             return web.Response(status=405, headers={"Allow": "POST"})  # it sends nothing unasked
         # The `mcp` package takes most of a second to load, which no start of Optio should wait for.
-        app_tools = await asyncio.to_thread(import_module, "optio.gateway.app_tools")
-        answer: web.Response = await app_tools.serve(
-            request, self._db, holder, await self._passes.redactor(holder)
-        )
+        self._app_tools = self._app_tools or await asyncio.to_thread(import_module, "optio.gateway.app_tools")
+        redact = await self._passes.redactor(holder)
+        answer: web.Response = await self._app_tools.serve(request, self._db, holder, redact)
         return answer
 
     async def note_failure(self, request: web.Request, holder: Pass) -> web.StreamResponse:

@@ -18,23 +18,23 @@ from optio.services.accounts import audit, groups
 _LEVEL = func.coalesce(Agent.level, Workspace.default_agent_level).label("level")
 _BY_ID = select(Agent).where(Agent.id == bindparam("id"))
 _ACTING = select(Agent.id, Agent.workspace_id, Agent.name, Agent.status, _LEVEL).join(Workspace)
+_ACTING_BY_ID = _ACTING.where(Agent.id == bindparam("id"))
 
 
 async def find(tx: Transaction, agent_id: UUID) -> Agent | None:
     return await tx.first(_BY_ID, id=agent_id)
 
 
-async def as_caller(tx: Transaction, agent_id: UUID, run_id: UUID | None = None) -> Caller | None:
+async def as_caller(tx: Transaction, agent_id: UUID, run_id: UUID) -> Caller | None:
     """None for one that is deleted, terminated or yet to be approved."""
-    return await _caller(tx, Agent.id == agent_id, run_id)
+    return _caller((await tx.execute(_ACTING_BY_ID, {"id": agent_id})).first(), run_id)
 
 
 async def holder_of(tx: Transaction, key_digest: bytes) -> Caller | None:
-    return await _caller(tx, Agent.key_digest == key_digest, None)
+    return _caller((await tx.execute(_ACTING.where(Agent.key_digest == key_digest))).first(), None)
 
 
-async def _caller(tx: Transaction, which: Any, run_id: UUID | None) -> Caller | None:
-    found = (await tx.execute(_ACTING.where(which))).first()
+def _caller(found: Any, run_id: UUID | None) -> Caller | None:
     if not found or not found.status.is_employed:
         return None
     return Caller(found.id, found.workspace_id, Role.MEMBER, agent_level=found.level, run_id=run_id)

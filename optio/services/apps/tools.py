@@ -6,7 +6,7 @@ from uuid import UUID
 from optio.db import runs, turns
 from optio.db.columns import Json
 from optio.db.database import Database, Transaction
-from optio.db.tables import Run, TaskLink
+from optio.db.tables import Run, TaskLink, Turn
 from optio.domain.access import Level
 from optio.domain.apps.status import Mark, status_of
 from optio.domain.errors import Forbidden, NotFound, Unauthenticated
@@ -15,6 +15,8 @@ from optio.domain.text import Redactor
 from optio.services.accounts import agents, audit
 from optio.services.apps import conversation, data, links
 from optio.services.apps.data import Operation, Via
+
+_OVER = "This token's turn is over."
 
 
 class TaskTool(Operation):
@@ -76,35 +78,39 @@ TOOLS: dict[str, type[Operation]] = {
 }
 
 
-async def call(
-    db: Database, run_id: UUID, turn_id: UUID, name: str, arguments: Json, redact: Redactor
-) -> Any:
+async def call(db: Database, turn: Turn, name: str, arguments: Json, redact: Redactor) -> Any:
+    """For a turn that was live when the request came."""
     if not (kind := TOOLS.get(name)):
         raise NotFound(f"the tools are: {', '.join(TOOLS)}")
-    if issubclass(kind, TaskTool):
-        arguments = {
-            key: redact(value) if isinstance(value, str) else value for key, value in arguments.items()
-        }
+    if not kind.changes_data() and kind not in (Reply, SetStatus):
+        async with db.autocommit() as tx:
+            _, rights = await _standing(tx, turn)
+        return await data.perform(db, rights, kind, arguments)
     async with db.transaction() as tx:
         # A cancel takes the same lock, so a change commits before it or not at all.
-        run = await runs.get(tx, run_id, lock=kind.needs is not Level.READ)
-        link, turn = await links.of_run(tx, run), await turns.live_of(tx, run_id)
-        caller = await agents.as_caller(tx, link.agent_id, run_id)
-        if not caller or not turn or turn.id != turn_id or turn.stopped:
-            raise Unauthenticated("This token's turn is over.")
-        rights = Rights(caller)
+        run, live = await runs.get(tx, turn.run_id, lock=True), await turns.live_of(tx, turn.run_id)
+        if not live or live.id != turn.id or live.stopped:
+            raise Unauthenticated(_OVER)
+        link, rights = await _standing(tx, turn)
         if not kind.changes_data():
-            kind.authorize(rights)
-            return await kind.model_validate(arguments).do(tx, rights, {})
+            said = {key: redact(each) if isinstance(each, str) else each for key, each in arguments.items()}
+            return await kind.model_validate(said).do(tx, rights, {})
         why_not = _why_nothing_is_writable(run, link, rights)
         if not why_not and kind is data.Update:
             update = data.Update.model_validate(arguments)
             if await _keeps_to_its_row(tx, rights, link, update):
                 return await update.do(tx, rights, {})
         table = table if isinstance(table := arguments.get("table"), str) else None
-        await audit.add(tx, caller, "write_refused", table and table[:63], tool=name, issueId=run_id)
+        await audit.add(tx, rights.caller, "write_refused", table and table[:63], tool=name, issueId=run.id)
     allowed = f"only {', '.join(link.writes)} of row {link.row_id} in {link.table_name}, with data_update"
     raise Forbidden(f"this task may change {f'nothing, because {why_not}' if why_not else allowed}")
+
+
+async def _standing(tx: Transaction, turn: Turn) -> tuple[TaskLink, Rights]:
+    link = await links.find(tx, turn.run_id)
+    if not link or not (caller := await agents.as_caller(tx, link.agent_id, turn.run_id)):
+        raise Unauthenticated(_OVER)
+    return link, Rights(caller)
 
 
 def _why_nothing_is_writable(run: Run, link: TaskLink, rights: Rights) -> str | None:

@@ -1,19 +1,42 @@
 """Where the money went, and what it bought. Days are UTC's."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Date, cast, func, select, tuple_
+from sqlalchemy import Date, Executable, bindparam, cast, func, select, tuple_
 
-from optio.db.database import Transaction
+from optio.db.database import Database
 from optio.db.tables import Definition, Run, Spend
 from optio.domain.access import Caller
 from optio.domain.pulls import PullState
 from optio.domain.runs import Kind, State
 from optio.domain.values import Money, Record
+
+_DAY, _SPENDERS = cast(Spend.created_at, Date), (Spend.repo_url, Spend.agent_type, Spend.definition_id)
+_SUMS = (
+    select(
+        _DAY.label("day"),
+        *_SPENDERS,
+        func.coalesce(func.sum(Spend.cost_usd), 0).label("cost_usd"),
+        func.count().filter(Spend.cost_usd.is_(None)).label("unpriced"),
+    )
+    .where(Spend.workspace_id == bindparam("workspace"), Spend.created_at >= bindparam("since"))
+    .group_by(func.grouping_sets(_DAY, tuple_(*_SPENDERS)))
+)
+_PULLS_ENDED = select(
+    func.count().filter(Run.pr_state == PullState.MERGED),
+    func.count().filter(Run.pr_state == PullState.CLOSED),
+).where(
+    Run.workspace_id == bindparam("workspace"),
+    Run.kind == Kind.REPO_TASK,
+    Run.state.in_([State.COMPLETED, State.FAILED, State.CANCELLED]),
+    Run.created_at >= bindparam("since"),
+)
+_NAMES = select(Definition.id, Definition.name).where(Definition.workspace_id == bindparam("workspace"))
 
 
 class Share(Record):
@@ -45,23 +68,15 @@ class Costs(Record):
     by_definition: list[Share]
 
 
-async def of_last(tx: Transaction, caller: Caller, days: int) -> Costs:
+async def of_last(db: Database, caller: Caller, days: int) -> Costs:
     first = datetime.now(UTC).date() - timedelta(days - 1)
     since = datetime.combine(first, time(), UTC)
-    day = cast(Spend.created_at, Date).label("day")
-    spenders = (Spend.repo_url, Spend.agent_type, Spend.definition_id)
-    sums = select(
-        day,
-        *spenders,
-        func.coalesce(func.sum(Spend.cost_usd), 0).label("cost_usd"),
-        func.count().filter(Spend.cost_usd.is_(None)).label("unpriced"),
-    ).where(Spend.workspace_id == caller.workspace_id, Spend.created_at >= since)
-    both = (await tx.execute(sums.group_by(func.grouping_sets(day.element, tuple_(*spenders))))).all()
-    rows = [row for row in both if not row.day]
-    named = select(Definition.id, Definition.name).where(Definition.workspace_id == caller.workspace_id)
-    names = {str(row.id): row.name for row in await tx.execute(named)}
-    merged, closed = await _pulls_ended(tx, caller, since)
-    by_day, by_repo = _totals([row for row in both if row.day], "day"), _totals(rows, "repo_url")
+    sums, [pulls], named = await asyncio.gather(
+        *(_read(db, query, caller, since) for query in (_SUMS, _PULLS_ENDED, _NAMES))
+    )
+    rows, names = [row for row in sums if not row.day], {str(row.id): row.name for row in named}
+    merged, closed = pulls
+    by_day, by_repo = _totals([row for row in sums if row.day], "day"), _totals(rows, "repo_url")
     on_repos = sum((cost for url, cost in by_repo.items() if url), Decimal(0))
     return Costs(
         total_usd=sum(by_day.values(), Decimal(0)),
@@ -77,19 +92,10 @@ async def of_last(tx: Transaction, caller: Caller, days: int) -> Costs:
     )
 
 
-async def _pulls_ended(tx: Transaction, caller: Caller, since: datetime) -> tuple[int, int]:
-    counts = (
-        func.count().filter(Run.pr_state == state).label(state)
-        for state in (PullState.MERGED, PullState.CLOSED)
-    )
-    ended = select(*counts).where(
-        Run.workspace_id == caller.workspace_id,
-        Run.kind == Kind.REPO_TASK,
-        Run.state.in_([State.COMPLETED, State.FAILED, State.CANCELLED]),
-        Run.created_at >= since,
-    )
-    found = (await tx.execute(ended)).one()
-    return found.merged, found.closed
+async def _read(db: Database, query: Executable, caller: Caller, since: datetime) -> Sequence[Any]:
+    """On a connection of its own, so that the long ones run side by side."""
+    async with db.autocommit() as tx:
+        return (await tx.execute(query, {"workspace": caller.workspace_id, "since": since})).all()
 
 
 def _totals(rows: Sequence[Any], facet: str) -> dict[Any, Decimal]:
