@@ -3,7 +3,6 @@ import pytest
 
 from optio.cli.serving import load_settings
 from optio.db import migrations
-from optio.db.database import Database
 from optio.domain.errors import CannotStart
 
 
@@ -38,14 +37,12 @@ def test_a_malformed_database_url_is_refused_without_showing_its_password(url):
     assert "horse" not in str(refusal.value)
 
 
-async def test_a_database_that_optio_cannot_use_is_refused_before_it_is_written(server, monkeypatch):
+def test_a_database_that_optio_cannot_use_is_refused(server, monkeypatch):
     with psycopg.connect(server.database_url, autocommit=True) as connection:
-        connection.execute("CREATE DATABASE latin TEMPLATE template0 ENCODING LATIN1 LOCALE_PROVIDER libc")
-    db = Database(server.database_url.removesuffix("postgres") + "latin")
-    async with db.transaction() as tx:
-        with pytest.raises(CannotStart, match="encoding is LATIN1"):
-            await migrations.migrate(tx)
-        monkeypatch.setattr(migrations, "OLDEST_POSTGRES", 99)
-        with pytest.raises(CannotStart, match="needs PostgreSQL 99 or newer"):
-            await migrations.migrate(tx)
-    await db.close()
+        connection.execute("CREATE DATABASE raw TEMPLATE template0 ENCODING SQL_ASCII LOCALE_PROVIDER libc")
+    url = server.database_url.removesuffix("postgres") + "raw"
+    with pytest.raises(CannotStart, match="encoding is SQL_ASCII"):
+        migrations.migrate(url)
+    monkeypatch.setattr(migrations, "OLDEST_POSTGRES", 99)
+    with pytest.raises(CannotStart, match="needs PostgreSQL 99 or newer"):
+        migrations.migrate(url)

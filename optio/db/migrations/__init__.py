@@ -1,5 +1,6 @@
 """Brings a database's schema up to date."""
 
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -22,8 +23,10 @@ def alembic_config(connection: Connection) -> Config:
 
 
 def engine(url: str) -> Engine:
+    connect = partial(psycopg.connect, url, connect_timeout=5, client_encoding="UTF8")
+    # Whatever the server's default is: one that has waited for the lock must see what its holder did.
     return create_engine(
-        "postgresql+psycopg://", creator=lambda: psycopg.connect(url, connect_timeout=5), poolclass=NullPool
+        "postgresql+psycopg://", creator=connect, poolclass=NullPool, isolation_level="READ COMMITTED"
     )
 
 
