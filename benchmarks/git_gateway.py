@@ -13,7 +13,7 @@ SCRIPT = """
 set -e
 timed() {
     name=$1; shift; began=$(date +%s%N)
-    git "$@" --quiet
+    git "$@" --quiet 2>/dev/null
     echo "$name $(( $(date +%s%N) - began ))"
 }
 add() { head -c "$1" /dev/urandom > added; git add added; git commit --quiet -m Add; }
@@ -24,6 +24,7 @@ for round in 1 2 3 4 5; do
     timed idle_fetch fetch origin
     add 100; timed small_push push origin HEAD
     add 10000000; timed 10mb_push push origin HEAD
+    timed fetch_after_10mb_push fetch origin
 done
 """
 
