@@ -37,7 +37,7 @@ class Unavailable(Exception):
 
 
 async def connect(url: str) -> psycopg.AsyncConnection:
-    connection = await psycopg.AsyncConnection.connect(url, autocommit=True, **_TIMEOUTS)
+    connection = await psycopg.AsyncConnection.connect(url, autocommit=True, prepare_threshold=1, **_TIMEOUTS)
     set_json_dumps(to_json, connection)
     set_json_loads(from_json, connection)
     await connection.execute(_SESSION)

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import ColumnElement, Uuid, column, func, select, text
+from sqlalchemy import ColumnElement, Select, Uuid, column, func, select, text
 
 from optio.db.database import Transaction
 from optio.db.tables import Run, Turn
 from optio.db.turns import IS_LIVE
-from optio.domain.encoding import to_json
 from optio.domain.repos import RepoSettings
 from optio.domain.runs import Kind
 
 # Hops from lane to lane along an index and takes only the head of each, so a long queue costs nothing.
-_FITTING = text("""
+_FITTING = """
     WITH RECURSIVE lanes AS (
         SELECT min(lane) AS lane FROM runs WHERE state = 'queued'
         UNION ALL
@@ -34,33 +33,36 @@ _FITTING = text("""
             ORDER BY priority, queued_at
             LIMIT greatest(
                 0,
-                coalesce(repos.slots, definitions.slots, agents.max_concurrent, :default_slots)
+                coalesce(repos.slots, definitions.slots, agents.max_concurrent, {default_slots:d})
                 - (SELECT count(*) FROM live WHERE lane = lanes.lane)
             )
         ) AS head
     )
     SELECT id FROM heads
     WHERE place + (SELECT count(*) FROM live WHERE kind = heads.kind)
-          <= CAST(CAST(:limits AS json) ->> kind AS integer)
-""").columns(column("id", Uuid))
-
-_FITTING_RUNS = (
-    select(Run)
-    .where(Run.id == func.any(func.array(_FITTING.scalar_subquery())), text("state = 'queued'"))
-    .order_by(Run.priority, Run.queued_at)
-    .with_for_update(key_share=True)
-)
-
+          <= CASE kind {limits} END
+"""
 
 _UNTIL_DUE = select(func.date_part("epoch", func.min(Run.not_before) - func.clock_timestamp())).where(
     Run.not_before > func.now()
 )
 
 
-async def fitting(tx: Transaction, limits: Mapping[Kind, int]) -> list[Run]:
-    """Best first, and locked. The caller holds the admission lock."""
-    by_kind = to_json({str(kind): limit for kind, limit in limits.items()}).decode()
-    return await tx.all(_FITTING_RUNS, limits=by_kind, default_slots=RepoSettings().slots)
+def fitting(limits: Mapping[Kind, int]) -> Select[Run]:
+    """Best first, and locked. Whoever runs it holds the admission lock.
+
+    The limits are written into it: given as parameters, it is planned anew each time, which takes longest.
+    """
+    by_kind = " ".join(f"WHEN '{kind}' THEN {limit:d}" for kind, limit in limits.items())
+    ids = text(_FITTING.format(limits=by_kind, default_slots=RepoSettings().slots)).columns(
+        column("id", Uuid)
+    )
+    return (
+        select(Run)
+        .where(Run.id == func.any(func.array(ids.scalar_subquery())), text("state = 'queued'"))
+        .order_by(Run.priority, Run.queued_at)
+        .with_for_update(key_share=True)
+    )
 
 
 async def seconds_until_due(tx: Transaction) -> float | None:

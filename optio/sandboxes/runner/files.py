@@ -54,6 +54,14 @@ def read_chunk(path: Path, offset: int) -> tuple[int | None, bytes]:
         os.close(descriptor)
 
 
+def set_aside(path: Path) -> Path:
+    """Free its name, which a full disk may refuse. Returns where it is now."""
+    try:
+        return path.rename(path.with_name(f".removed-{os.urandom(8).hex()}"))
+    except OSError:
+        return path
+
+
 def deletion(paths: Iterable[Path]) -> list[str]:
     """A command that deletes trees, however deep or read-only, and follows no link within them."""
     script = 'rm -rf "$@" 2>/dev/null || { chmod -R u+rwX "$@" 2>/dev/null; rm -rf "$@"; }'

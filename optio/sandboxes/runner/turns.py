@@ -6,6 +6,7 @@ import asyncio
 import os
 import shutil
 from collections import defaultdict, deque
+from functools import partial
 from pathlib import Path
 
 from . import files
@@ -17,6 +18,7 @@ Answer = tuple[Header, bytes]
 _DONE: Answer = {}, b""
 _NOT_FOUND: Answer = {"found": False}, b""
 _DELETION_TIMEOUT_S = 600
+_DELETION_DELAY_S = 0.1
 _REMEMBERED = 10_000
 """Removed turns, which a worker that wakes late must not start. A busy sandbox may live for years."""
 
@@ -100,10 +102,14 @@ class Turns:
         while turn.jobs:
             turn.jobs.popitem()[1].discard()
         folders = [folder for folder in folders if os.path.realpath(folder.parent) == str(folder.parent)]
-        if not folders:
-            return None
-        command = Command(files.deletion(folders), "/", {"PATH": os.defpath}, {})
-        return await Job(self._host, command, timeout_s=_DELETION_TIMEOUT_S, merge_stderr=False).ended()
+        doomed = [files.set_aside(folder) for folder in folders if os.path.lexists(folder)]
+        command = Command(files.deletion(doomed), "/", {"PATH": os.defpath}, {})
+        delete = partial(Job, self._host, command, timeout_s=_DELETION_TIMEOUT_S, merge_stderr=False)
+        if set(doomed) & set(folders):
+            return await delete().ended()
+        if doomed:  # the turn's slot need not wait for this
+            asyncio.get_running_loop().call_later(_DELETION_DELAY_S, delete)
+        return None
 
 
 async def _stop(jobs: list[Job]) -> None:

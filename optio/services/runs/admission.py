@@ -31,14 +31,14 @@ def global_limits(settings: Settings) -> dict[Kind, int]:
 
 class Admission:
     def __init__(self, db: Database, settings: Settings, begin: Callable[[UUID], None]) -> None:
-        self._db, self._limits, self._begin = db, global_limits(settings), begin
+        self._db, self._fitting, self._begin = db, queue.fitting(global_limits(settings)), begin
         self._default_budget = settings.default_budget_usd
 
     async def admit(self) -> float | None:
         """Returns the seconds until a delayed retry falls due."""
         async with self._db.transaction() as tx:
             await tx.lock(Lock.ADMISSION)
-            fitting = await queue.fitting(tx, self._limits)
+            fitting = await tx.all(self._fitting)
             admitted = [await _add_turn(tx, run, run.budget_usd or self._default_budget) for run in fitting]
             due_in_s = await queue.seconds_until_due(tx)
         for turn_id in filter(None, admitted):
