@@ -8,7 +8,7 @@ import tempfile
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
-from benchmarks import app_pages, apps, gateway, pages, pulls, race, recovery, scale, workloads
+from benchmarks import app_pages, apps, gateway, git_gateway, pages, pulls, race, recovery, scale, workloads
 from tests.support import cluster
 from tests.support import server as support
 
@@ -21,7 +21,14 @@ SETTINGS = dict.fromkeys(support.QUICK, "") | {
 OWN = {
     each.__name__: each
     for each in (
-        *(workloads.start, workloads.repo, workloads.triggers, gateway.gateway, pulls.pull_loop),
+        *(
+            workloads.start,
+            workloads.repo,
+            workloads.triggers,
+            gateway.gateway,
+            git_gateway.git_gateway,
+            pulls.pull_loop,
+        ),
         *(apps.apps, app_pages.app_pages, pages.pages, recovery.recovery),
         *(scale.idle, scale.two_workers, scale.sockets, scale.schedules, scale.big_repo, scale.size),
         pulls.idle_pulls,

@@ -1,7 +1,6 @@
 """Bodies, output and clients that would use up a careless server, and sockets that outlast their welcome."""
 
 import json
-import socket
 from contextlib import ExitStack
 
 import psutil
@@ -9,7 +8,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from tests.apps.support import Company
-from tests.support.server import Client
+from tests.support.server import Client, stalled
 from tests.support.waiting import until
 
 MB = 1 << 20
@@ -38,18 +37,6 @@ def test_a_large_body_is_not_parsed_for_a_stranger(server):
     assert Client(server.url, None).http.post("/api/tables", content=b"[" * MB).status_code == 401
 
 
-def stalled(client, server, path, **headers):
-    """A connection that has begun to receive an answer, and reads none of it."""
-    connection = socket.socket()
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    connection.settimeout(30)
-    connection.connect(("127.0.0.1", server.port))
-    fields = "".join(f"{name}: {value}\r\n" for name, value in (client.headers | headers).items())
-    connection.sendall(f"GET {path} HTTP/1.1\r\nHost: optio\r\n{fields}\r\n".encode())
-    until(lambda: b"xxxx" in connection.recv(4096, socket.MSG_PEEK), "the log's start")
-    return connection
-
-
 UPGRADE = {
     "Connection": "Upgrade",
     "Upgrade": "websocket",
@@ -72,8 +59,8 @@ def test_huge_output_is_cut_and_clients_that_never_read_hold_little_of_it(optio,
     before = process.memory_info().rss
     with ExitStack() as clients:
         for _ in range(5):
-            clients.enter_context(stalled(optio, server, f"/ws/logs/{run}?after=0", **UPGRADE))
-            clients.enter_context(stalled(optio, server, f"/api/tasks/{run}/logs/export"))
+            clients.enter_context(stalled(optio, server, f"/ws/logs/{run}?after=0", b"xxxx", **UPGRADE))
+            clients.enter_context(stalled(optio, server, f"/api/tasks/{run}/logs/export", b"xxxx"))
         optio.logs(run)  # which takes longer than they need to fill their buffers
         assert process.memory_info().rss - before < 120 * MB  # ten copies of the log would be 360
 

@@ -11,6 +11,7 @@ import psycopg
 import pytest
 from temporalio.client import Client
 
+from optio.services.execution.faults import MAX_TRIES
 from tests.support.server import OPTIO, Server, processes_with, remove_sandboxes, running
 from tests.support.waiting import free_port, until
 
@@ -84,6 +85,24 @@ def test_an_agent_outlasts_a_crash_of_postgresql(own, github):
     agent.finish()
 
 
+def test_an_agent_outlasts_a_database_that_turns_read_only_as_after_a_failover(own, github):
+    agent = Counter(own.client, own.client.add_repo(github))
+
+    def new_workspace():
+        return own.client.http.post("/api/workspaces", json={"name": "new"}).status_code
+
+    with psycopg.connect(own.database_url, autocommit=True) as database:
+        database.execute("SET default_transaction_read_only = off")
+        database.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+        database.execute("SELECT pg_reload_conf()")
+        until(lambda: own.log.read_text().count("run_agent will be tried again: cannot execute") >= MAX_TRIES)
+        assert new_workspace() == 503
+        database.execute("ALTER SYSTEM RESET default_transaction_read_only")
+        database.execute("SELECT pg_reload_conf()")
+    until(lambda: new_workspace() == 201)
+    agent.finish()
+
+
 def test_a_repo_task_whose_sandbox_dies_runs_again_and_a_script_with_effects_does_not(own, github):
     optio, marker = own.client, uuid4().hex
     script = f"echo started; sleep 600 # {marker}"
@@ -147,5 +166,6 @@ def test_a_start_that_cannot_work_says_what_to_do(own, tmp_path):
     assert "--port" in refusal(OPTIO_DATA_DIR=str(tmp_path))
     assert "already running" in refusal(OPTIO_PORT=str(free_port()))
     own.stop()
+    assert "nowhere" in refusal(OPTIO_TEMPORAL_NAMESPACE="nowhere")
     assert "not the one" in refusal(OPTIO_ENCRYPTION_KEY="0123456789abcdef" * 4)
     own.start()

@@ -205,3 +205,10 @@ def test_finished_tasks_leave_nothing_in_the_sandbox(optio, github, server):
     ]
     assert files
     assert [path for path in files if re.search(r"[0-9a-f]{8}-?[0-9a-f]{4}", path.name)] == []
+
+
+def test_a_task_waits_for_a_host_that_is_down_and_keeps_its_retries(optio, github):
+    repo = optio.add_repo(github)
+    github.server.fail("GET", f"{repo.full_name}.git/info/refs", times=4)
+    task = optio.wait_for(optio.submit(repo, "touch a", maxRetries=0), "pr_opened")
+    assert optio.logs(task["id"]) == ["Waiting for the git host, which is not answering."]

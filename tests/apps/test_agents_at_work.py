@@ -13,7 +13,7 @@ from optio.db.feed import Listener
 from optio.services.apps import links
 from optio.services.apps.lost_hints import Net
 from tests.apps.support import CHAT, DRAFT_REPLY, refused, script, watching
-from tests.support.server import processes_with
+from tests.support.server import processes_with, stalled
 from tests.support.waiting import until
 
 
@@ -197,6 +197,24 @@ def test_a_move_between_blocked_and_review_is_news(company):
     blocked, in_review = (agent.post(path, {"status": status}) for status in ("blocked", "in_review"))
     assert (blocked["status"], in_review["status"]) == ("blocked", "needs_review")
     assert in_review["updatedAt"] > blocked["updatedAt"]
+
+
+@pytest.mark.slow
+def test_a_watch_that_is_not_read_keeps_no_backlog(company, server):
+    agent, count = company.agent(), 250
+    company.publish()
+    task_id = company.once(company.start(), "working")["id"]
+    agent.post(f"/api/app-tasks/{task_id}/status", {"status": "in_review"})
+    with stalled(company.owner, server, f"/api/apps/desk/watch?id={task_id}", b"needs_review") as connection:
+        for number in range(count):
+            agent.post(
+                f"/api/app-tasks/{task_id}/comments", {"body": f"reply {number} " + "\U0001f600" * 20_000}
+            )
+        assert company.read({"id": task_id})["result"].startswith(f"reply {count - 1} ")
+        received = bytearray()
+        while f"reply {count - 1} ".encode() not in received[-(2 << 20) :]:
+            received += connection.recv(1 << 20)
+    assert received.count(b"reply ") < count / 2  # only what the buffers held, and then the latest
 
 
 async def test_the_net_wakes_only_a_watch_that_has_missed_something(company, server):

@@ -168,6 +168,7 @@ async def test_removal_is_final_and_takes_only_the_turns_own(runner, turn):
     with pytest.raises(TurnStopped):
         await runner.start(turn, "save", shell(runner, "true", despite_stop=True))
     await runner.remove(turn, [f"{runner.root}/kept"])
+    await printed(runner, "while ls -a | grep -q removed; do sleep 0.01; done")
     assert (await printed(runner, "find . | sort")).split() == [".", "./kept", "./kept/inner", "./through"]
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -216,6 +217,18 @@ def remove_sandboxes(data):
             await sandboxes.destroy(sandbox)
 
     asyncio.run(remove())
+
+
+def stalled(client, server, path, opening, **headers):
+    """A connection that has begun to receive an answer, and reads none of it."""
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.settimeout(30)
+    connection.connect(("127.0.0.1", server.port))
+    fields = "".join(f"{name}: {value}\r\n" for name, value in (client.headers | headers).items())
+    connection.sendall(f"GET {path} HTTP/1.1\r\nHost: optio\r\n{fields}\r\n".encode())
+    until(lambda: opening in connection.recv(4096, socket.MSG_PEEK), "the answer's start")
+    return connection
 
 
 def processes_with(marker):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from functools import partial
+from importlib.metadata import version
 from uuid import uuid4
 
 from aiohttp import web
@@ -41,6 +42,7 @@ async def running_worker(core: Core, programs: Programs, *, is_alone: bool = Fal
     worker = Worker(
         temporal.client,
         task_queue=temporal.task_queue,
+        build_id=version("optio"),  # or the SDK takes a fifth of a second to hash every module
         workflows=WORKFLOWS,
         activities=activities(engine),
         # Temporal's sandbox is slow to set up, and the import rules already keep I/O out of workflows.

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from datetime import UTC, datetime
 
-from optio.db import events, logs, runs, turns
+from optio.db import events, feed, logs, runs, turns
 from optio.db.database import Database
 from optio.domain.agents import LogEntry, LogType, Report
 from optio.domain.errors import Curable
@@ -57,12 +57,23 @@ class Follower:
         _downloads.add(fetch := asyncio.create_task(fetching))
         fetch.add_done_callback(_downloads.discard)
         while not (await asyncio.wait([fetch], timeout=_WORTH_TELLING_S))[0]:
-            async with self._db.autocommit() as tx:
-                turn = await turns.find(tx, self._desk.turn.id)
-            if not turn or (turn.stopped and not turn.started_at):
-                raise TurnStopped
+            await self._heed_stop()
             await self.note(f"Waiting for a download: {what}")
         return fetch.result()
+
+    async def pause(self, why: str, seconds: float) -> None:
+        with self._db.feed.listen(feed.about("stop", self._desk.turn.id)) as listener:
+            await self._heed_stop()
+            await self.note(why)
+            await listener.wait(seconds)
+        await self._heed_stop()
+
+    async def _heed_stop(self) -> None:
+        """Before the agent has started. After that, the runner ends it."""
+        async with self._db.autocommit() as tx:
+            turn = await turns.find(tx, self._desk.turn.id)
+        if not turn or (turn.stopped and not turn.started_at):
+            raise TurnStopped
 
     async def follow(
         self,

@@ -1,6 +1,7 @@
 """Setting a repo task's desk: its worktree, and what its agent is told."""
 
 import json
+import time
 
 from optio.db import runs, turns
 from optio.db.database import Database
@@ -20,14 +21,15 @@ from optio.services.pulls import repos, reviews
 from optio.services.pulls.hosts import Hosts, Remote
 from optio.settings import Settings
 
+_PATIENCE_IN_GAPS = 60
+
 
 class Worktrees:
     def __init__(self, db: Database, hosts: Hosts, settings: Settings) -> None:
         self._db, self._hosts, self._settings = db, hosts, settings
 
     async def check_out(self, desk: Desk, follower: Follower) -> Needs:
-        run, remote = desk.run, await self._hosts.of(desk.run)
-        await remote.mirror.refresh(fresh_since=desk.turn.created_at.timestamp())
+        run, remote = desk.run, await self._fetched(desk, follower)
         base, branch = run.repo_branch or (await remote.forge.describe()).default_branch, run.branch or ""
         heads = await remote.mirror.heads(base, branch)
         if base not in heads:
@@ -60,6 +62,21 @@ class Worktrees:
         if ".gitmodules" in has:
             served = await self._serve_submodules(desk, follower, remote, heads[base])
         return Needs(base, has_script=".optio/setup.sh" in has, has_lfs="lfs" in has, submodules=served)
+
+    async def _fetched(self, desk: Desk, follower: Follower) -> Remote:
+        """A host that is unwell is waited for, or a short outage would use up the task's retries."""
+        gap_s, began = self._settings.retry_delay_ms / 1000, desk.turn.created_at.timestamp()
+        while True:
+            try:
+                remote = await self._hosts.of(desk.run)
+                await remote.mirror.refresh(fresh_since=began)
+                return remote
+            except Curable as error:
+                if time.time() - began > _PATIENCE_IN_GAPS * gap_s:
+                    raise
+                await follower.pause(
+                    "Waiting for the git host, which is not answering.", error.retry_after or gap_s
+                )
 
     async def _serve_submodules(self, desk: Desk, follower: Follower, remote: Remote, base: str) -> list[str]:
         found = await submodules.find(remote, base, fresh_since=desk.turn.created_at)

@@ -1,5 +1,6 @@
 """One look at a task's pull request, and whatever follows from it."""
 
+import random
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -47,7 +48,8 @@ class Watch:
         try:
             return await self._look(run)
         except Curable as error:
-            return error.retry_after or self._busy_gap.total_seconds()
+            # Spread out, or all that a rate limit has paused would come back at once.
+            return (error.retry_after or 0) + self._busy_gap.total_seconds() * random.uniform(0.1, 1)
         except (Incurable, Invalid) as error:
             await self._record(run, ask_a_person(Attention.PULL_UNREADABLE, str(error)), {})
             return self._busy_gap.total_seconds() * 2

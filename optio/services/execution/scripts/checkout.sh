@@ -2,6 +2,10 @@
 
 export GIT_LFS_SKIP_SMUDGE=1 # setup.py fetches those files, all at once
 
+fill() {
+    git -c checkout.workers=4 -c checkout.thresholdForParallelism=1000 reset --quiet --hard "$1"
+}
+
 git init --quiet --initial-branch="$BRANCH"
 mkdir -p .git/info
 echo "$STORE/objects" >.git/objects/info/alternates
@@ -21,7 +25,7 @@ if [ -f "$HOME/work.bundle" ]; then
     # See save.sh for what the snapshot's parents mean.
     git fetch --quiet "$HOME/work.bundle" refs/optio/snapshot
     snapshot=$(git rev-parse FETCH_HEAD)
-    git reset --quiet --hard "$snapshot"
+    fill "$snapshot"
     git reset --quiet "$snapshot^1"
     if merging=$(git rev-parse --quiet --verify "$snapshot^2"); then
         git add --all
@@ -30,7 +34,7 @@ if [ -f "$HOME/work.bundle" ]; then
     rm "$HOME/work.bundle"
     [ ! -d "$HOME/lfs" ] || mv "$HOME/lfs" .git/lfs
 else
-    git reset --quiet --hard "${BRANCH_SHA:-$BASE_SHA}"
+    fill "${BRANCH_SHA:-$BASE_SHA}"
 fi
 
 # If the repo tracks a file of this name, Optio's copy must not be committed over it.
