@@ -16,9 +16,9 @@ from tests.support.waiting import until
 
 ROUNDS = 7
 PULLS_PER_REPO = 25
-FULL_SLOWDOWN_S = 1800
+FULL_SLOWDOWN_S = 2400
 """With default settings, looks at a quiet pull request are at their rarest after this long."""
-WATCHED_S = 450
+WATCHED_S = 600
 """The gap between looks by then. A shorter watch would miss some."""
 
 _COPY = "INSERT INTO runs SELECT (jsonb_populate_record(runs, %s)).* FROM runs WHERE id = %s"

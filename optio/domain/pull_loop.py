@@ -364,7 +364,7 @@ def next_look(memory: Memory, policy: Policy, now: datetime, busy_gap: timedelta
     """Often just after a change, and ever more rarely while nothing happens."""
     quiet = now - memory.picture_since
     is_busy = f"={CheckState.PENDING}" in memory.picture and now - memory.head_since < policy.timeout
-    gap = min(max(quiet / 4, busy_gap / 15), busy_gap if is_busy else busy_gap * 15)
+    gap = min(max(quiet / 4, busy_gap / 15), busy_gap if is_busy else busy_gap * 20)
     return min(gap, policy.settle - quiet) if quiet < policy.settle else gap
 
 

@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 from optio.domain.workflows import Activity, Attempt
-from optio.workflows.steps import AttemptWorkflow, step
+from optio.workflows.steps import AttemptWorkflow, short_step, step
 
 
 @workflow.defn
@@ -24,6 +24,6 @@ class RepoTask(AttemptWorkflow):
                     await step(Activity.OPEN_PULL, turn)
                 await step(Activity.CLOSE_TURN, turn)
             elif stage.has_open_pull:
-                await self.wait_for_hint(await step(Activity.WATCH_PULL, attempt))
+                await self.wait_for_hint(await short_step(Activity.WATCH_PULL, attempt, float))
             elif not self.hinted:
                 return

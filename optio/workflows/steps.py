@@ -4,19 +4,21 @@ import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 from optio.domain.workflows import HEARTBEAT_TIMEOUT, LOOK_AGAIN, Activity, Attempt, Stage
 
+T = TypeVar("T")
+
 # Steps record their own failures. What reaches Temporal is an outage, which is waited out.
 _UNTIL_DONE = RetryPolicy(
     initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15)
 )
 _NO_DEADLINE = timedelta(days=7)  # each step has its own, and heartbeats find dead workers
-_LONG_HISTORY = 1000
+_LONG_HISTORY = 250  # a worker keeps a part of each event in memory
 
 
 async def step(activity: Activity, argument: object) -> Any:
@@ -27,6 +29,18 @@ async def step(activity: Activity, argument: object) -> Any:
         heartbeat_timeout=HEARTBEAT_TIMEOUT,
         retry_policy=_UNTIL_DONE,
     )
+
+
+async def short_step(activity: Activity, argument: object, result_type: type[T]) -> T:
+    """It runs in the workflow's own worker, with no trip through Temporal and no heartbeat."""
+    result: T = await workflow.execute_local_activity(
+        activity,
+        argument,
+        result_type=result_type,
+        start_to_close_timeout=timedelta(minutes=10),
+        retry_policy=_UNTIL_DONE,
+    )
+    return result
 
 
 class AttemptWorkflow:
@@ -41,14 +55,7 @@ class AttemptWorkflow:
         if workflow.info().get_current_history_length() > _LONG_HISTORY:
             workflow.continue_as_new(attempt)
         self.hinted = False
-        stage: Stage = await workflow.execute_local_activity(
-            Activity.READ_STAGE,
-            attempt,
-            result_type=Stage,
-            start_to_close_timeout=timedelta(seconds=10),
-            retry_policy=_UNTIL_DONE,
-        )
-        return stage
+        return await short_step(Activity.READ_STAGE, attempt, Stage)
 
     async def wait_for_hint(self, seconds: float) -> None:
         with suppress(TimeoutError):

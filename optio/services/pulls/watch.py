@@ -1,8 +1,10 @@
 """One look at a task's pull request, and whatever follows from it."""
 
 import random
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 from typing import Any
+from urllib.parse import urlsplit
 
 from optio.db import runs
 from optio.db.database import Database
@@ -23,6 +25,8 @@ from optio.settings import Settings
 
 GITEA_LAG = timedelta(seconds=5)
 """For a moment after a push, Gitea reports a conflict that is none, or merges a branch that is behind."""
+LOOKS_PER_HOST = 32
+"""At once. A look holds one of the worker's hundred places for workflows, and a host may hang."""
 
 
 def is_watched(run: Run, attempt: int) -> bool:
@@ -38,6 +42,7 @@ class Watch:
     def __init__(self, db: Database, hosts: Hosts, settings: Settings) -> None:
         self._db, self._hosts, self._settings = db, hosts, settings
         self._busy_gap = timedelta(milliseconds=settings.pr_watch_interval)
+        self._under_way = Counter[object]()
 
     async def look(self, attempt: Attempt) -> float:
         """Returns the seconds until the next look."""
@@ -45,14 +50,22 @@ class Watch:
             run = await runs.find(tx, attempt.run_id)
         if not run or not is_watched(run, attempt.number):
             return 0
+        if self._under_way[host := urlsplit(run.repo_url).netloc] >= LOOKS_PER_HOST:
+            return self._soon()
+        self._under_way[host] += 1
         try:
             return await self._look(run)
         except Curable as error:
-            # Spread out, or all that a rate limit has paused would come back at once.
-            return (error.retry_after or 0) + self._busy_gap.total_seconds() * random.uniform(0.1, 1)
+            return (error.retry_after or 0) + self._soon()
         except (Incurable, Invalid) as error:
             await self._record(run, ask_a_person(Attention.PULL_UNREADABLE, str(error)), {})
             return self._busy_gap.total_seconds() * 2
+        finally:
+            self._under_way[host] -= 1
+
+    def _soon(self) -> float:
+        """At random, or all that were turned away together would come back together."""
+        return self._busy_gap.total_seconds() * random.uniform(0.1, 1)
 
     async def _look(self, run: Run) -> float:
         assert run.pr_number
