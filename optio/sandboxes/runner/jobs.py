@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import math
 import os
 import signal
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import IO
@@ -15,12 +13,11 @@ from weakref import WeakValueDictionary
 
 from . import processes, supervisor
 from .input import Input
+from .output import Output
 from .supervisor import Command
 from .wire import CHUNK, Header
 
 _STDERR_TAIL = 16 << 10
-_REST_S = 0.1
-"""While no worker asks for it, a trickle of output gathers in its pipe, and costs one read."""
 _MOST_UNWRITTEN = 16 << 20
 """Output waits in memory while the disk is full."""
 
@@ -75,7 +72,7 @@ class Job:
         self._host, self._timeout_s, self._merge_stderr = host, timeout_s, merge_stderr
         self._spool: IO[bytes] | None = None
         self._size, self._unwritten, self._stderr = 0, bytearray(), b""
-        self._asked_at = time.monotonic()
+        self._output: Output | None = None
         self._ended_for: str | None = None
         self._tell_supervisor: Callable[[], None] | None = None
         self._changed = asyncio.Event()
@@ -98,12 +95,10 @@ class Job:
         return self.exit
 
     async def output_past(self, offset: int) -> None:
-        self._asked_at = math.inf
-        try:
-            while self._size <= offset and self.exit is None:
-                await self._changed.wait()
-        finally:
-            self._asked_at = time.monotonic()
+        if self._output:
+            self._output.wake()
+        while self._size <= offset and self.exit is None:
+            await self._changed.wait()
 
     def read(self, offset: int) -> tuple[Header | None, bytes]:
         on_disk = self._size - len(self._unwritten)
@@ -137,9 +132,10 @@ class Job:
             source = (
                 self.input.connect(cleanup, handed_over) if self.input else self._as_file(stdin, handed_over)
             )
-            out = err = _collect(self._append, self._is_awaited, cleanup, handed_over)
+            self._output = Output(self._append, cleanup, handed_over)
+            out = err = self._output.inlet
             if not self._merge_stderr:
-                err = _collect(self._keep_stderr, lambda: True, cleanup, handed_over)
+                err = Output(self._keep_stderr, cleanup, handed_over).inlet
             orders, order = os.pipe()
             cleanup.callback(os.close, orders)  # held open, so that a late order meets no broken pipe
             cleanup.callback(os.close, order)
@@ -176,9 +172,6 @@ class Job:
             self.end("flooded")
         self._announce()
 
-    def _is_awaited(self) -> bool:
-        return time.monotonic() - self._asked_at < _REST_S
-
     def _keep_stderr(self, data: bytes) -> None:
         self._stderr = (self._stderr + data)[-_STDERR_TAIL:]
 
@@ -192,34 +185,3 @@ class Job:
     def _announce(self) -> None:
         self._changed.set()
         self._changed.clear()
-
-
-def _collect(
-    sink: Callable[[bytes], None], is_awaited: Callable[[], bool], cleanup: ExitStack, handed_over: ExitStack
-) -> int:
-    """The writing end of a pipe whose contents go to `sink`, the last of them at clean-up."""
-    loop = asyncio.get_running_loop()
-    source, inlet = os.pipe()
-    os.set_blocking(source, False)
-
-    rest: asyncio.Handle = loop.call_soon(lambda: None)
-
-    def pour(size: int) -> None:
-        nonlocal rest
-        with suppress(BlockingIOError):
-            if data := os.read(source, size):
-                sink(data)
-            if not data or (len(data) < size // 8 and not is_awaited()):
-                loop.remove_reader(source)
-                rest = loop.call_later(_REST_S, listen) if data else rest
-
-    def listen() -> None:
-        loop.add_reader(source, pour, 64 << 10)
-
-    listen()
-    handed_over.callback(os.close, inlet)
-    cleanup.callback(os.close, source)
-    cleanup.callback(loop.remove_reader, source)
-    cleanup.callback(lambda: rest.cancel())
-    cleanup.callback(pour, CHUNK)  # as much as a pipe can be made to hold
-    return inlet
