@@ -77,11 +77,13 @@ class ClaudeCode(JsonLinesAgent):
 
     def read_event(self, event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
         match event:
+            case {"type": "assistant", "message": {"content": list(blocks)}}:
+                yield from _read_blocks("assistant", blocks, report)
             case {"type": "user", "isReplay": True, "uuid": str(message_id)}:
                 with suppress(ValueError):
                     report.heard = [*report.heard[-_MOST_HEARD:], UUID(message_id)]
-            case {"type": "assistant" | "user" as role, "message": {"content": list(blocks)}}:
-                yield from _read_blocks(role, blocks, report)
+            case {"type": "user", "message": {"content": list(blocks)}}:
+                yield from _read_blocks("user", blocks, report)
             case {"type": "system", "subtype": "init", "session_id": str(conversation)}:
                 report.conversation, model = conversation, event.get("model")
                 yield LogEntry(LogType.SYSTEM, f"Claude Code started with {model}.", {"model": model})

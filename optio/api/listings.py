@@ -1,11 +1,13 @@
 """Lists of runs, which dashboards ask for again and again."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import Depends, Request
 from sqlalchemy import select
+from starlette.datastructures import QueryParams
 
 from optio.api.views import task_view
 from optio.db.database import Transaction
@@ -17,7 +19,12 @@ _CACHE_BYTES = 16 << 20
 
 
 async def _paging(request: Request) -> search.Paging:
-    return search.Paging.model_validate(dict(request.query_params))
+    return _read_paging(request.scope["query_string"])
+
+
+@lru_cache(64)
+def _read_paging(query: bytes) -> search.Paging:
+    return search.Paging.model_validate(dict(QueryParams(query)))
 
 
 Paging = Annotated[search.Paging, Depends(_paging)]

@@ -9,10 +9,11 @@ from optio.domain.encoding import NotJson, from_json
 
 def parsed(data: str | bytes) -> Any:
     """None if it is not JSON."""
-    with suppress(NotJson):
+    try:
         return from_json(data)
-    with suppress(ValueError, RecursionError):
-        return json.loads(data)  # slower, but it takes the half surrogates that JavaScript's cuts leave
+    except NotJson:
+        with suppress(ValueError, RecursionError):
+            return json.loads(data)  # slower, but it takes the half surrogates that JavaScript's cuts leave
     return None
 
 

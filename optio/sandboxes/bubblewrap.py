@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from optio.domain.errors import CannotStart
@@ -99,6 +100,7 @@ def prepare(folder: Path, settings: Settings, programs: Programs) -> list[str]:
     return [*map(str, options), "--remount-ro", "/"]
 
 
+@cache
 def _system() -> list[Path]:
     return [
         *(Path("/", name) for name in _SYSTEM),

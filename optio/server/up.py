@@ -51,6 +51,7 @@ async def _serve(given: Settings, while_up: WhileUp | None) -> int:
         await stack.enter_async_context(running_worker(core, programs, is_alone=not given.database_url))
         await stack.enter_async_context(running_api(core, listener))
         gc.freeze()  # what start-up made lives for ever, and walking it would pause every request
+        gc.set_threshold(20_000)  # a batch of log lines makes thousands of objects, and none is a cycle
         gc.enable()
         url = data_folder.announce(settings, was_token_given=given.admin_token is not None)
         if settings.temporal_ui_url and not while_up:
