@@ -16,6 +16,7 @@ def serve_api(settings: Settings) -> int:
     async def main() -> int:
         with process.api_listener(settings.host, settings.port) as listener:
             async with running_core(keyed) as core, running_api(core, listener):
+                process.settle()
                 announce(keyed, was_token_given=settings.admin_token is not None)
                 return await asyncio.Future[int]()
 
@@ -28,6 +29,7 @@ def serve_worker(settings: Settings) -> int:
 
     async def main() -> int:
         async with running_core(keyed) as core, running_worker(core, Programs(keyed)):
+            process.settle()
             print("The worker is ready.", flush=True)
             return await asyncio.Future[int]()
 

@@ -1,7 +1,6 @@
 """All of Optio in one process, with the servers that the user did not bring."""
 
 import asyncio
-import gc
 import importlib
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -35,7 +34,6 @@ def serve(settings: Settings, while_up: WhileUp | None = None) -> int:
 
 async def _serve(given: Settings, while_up: WhileUp | None) -> int:
     programs = Programs(given)
-    gc.disable()  # start-up makes little garbage, and looking for it is slow
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(process.api_listener(given.host, given.port))
         # Importing takes as long as the servers need to start, so the two overlap.
@@ -50,9 +48,7 @@ async def _serve(given: Settings, while_up: WhileUp | None) -> int:
         core = await stack.enter_async_context(running_core(settings))
         await stack.enter_async_context(running_worker(core, programs, is_alone=not given.database_url))
         await stack.enter_async_context(running_api(core, listener))
-        gc.freeze()  # what start-up made lives for ever, and walking it would pause every request
-        gc.set_threshold(20_000)  # a batch of log lines makes thousands of objects, and none is a cycle
-        gc.enable()
+        process.settle()
         url = data_folder.announce(settings, was_token_given=given.admin_token is not None)
         if settings.temporal_ui_url and not while_up:
             print(f"Temporal's UI: {settings.temporal_ui_url}", flush=True)

@@ -15,6 +15,7 @@ from optio.domain.text import cut, first_line
 from optio.domain.turns import incurable
 from optio.domain.values import instant
 from optio.sandboxes.base import Exit, Output, TurnStopped
+from optio.sandboxes.runner.wire import CHUNK
 from optio.services.execution.desk import Desk
 from optio.services.execution.pace import Pace
 
@@ -41,6 +42,7 @@ class Follower:
         self._give_up_after_s = max(give_up_after_s, stall_after_s)
         self._entries, self._stored_to = 0, desk.turn.spool_offset
         self._unstored: list[LogEntry] = []
+        self._storing: asyncio.Task[None] | None = None
         self._noted_activity_at = time.monotonic()
         self._is_stalled = desk.run.activity_substate == "stalled"
         self.report = desk.turn.report.model_copy(deep=True)
@@ -50,7 +52,8 @@ class Follower:
         if (text := cut(self._desk.redact(text), 1000)) not in self.report.steps:
             self.report.steps[text] = self._stored_to
             self._unstored.append(LogEntry(LogType.SYSTEM, text))
-            await self._store(self._stored_to)
+            await self._begin_storing(self._stored_to)
+            await self._stored()
 
     async def download(self, what: str, fetching: Coroutine[None, None, str]) -> str:
         """Wait for it, and say so if that takes a while. It outlasts a stop, as others may share it."""
@@ -88,13 +91,17 @@ class Follower:
                 entries = (entry for line in batch for entry in read(line, self.report))
                 self._unstored += map(self._fit, entries)
                 if not self.report.unfinished:  # or a worker that took over would see half a text
-                    await self._store(span.stop)
+                    await self._begin_storing(span.stop)
+            if len(output.data) == CHUNK and not output.exit:
+                continue  # more is waiting, and is parsed while the database takes this
+            await self._stored()
             if heed:
                 await heed(self.report)
             if output.exit:
                 if self.report.unfinished:
                     self._unstored.append(self._fit(LogEntry(LogType.TEXT, self.report.unfinished)))
-                    await self._store(lines.read_to)
+                    await self._begin_storing(lines.read_to)
+                    await self._stored()
                 return output.exit
             await self._note_activity()
             if len(output.data) < _FULL_BATCH_BYTES:
@@ -112,16 +119,24 @@ class Follower:
                 raise TurnStopped
             return output
 
-    async def _store(self, read_to: int) -> None:
+    async def _begin_storing(self, read_to: int) -> None:
+        await self._stored()
         span, entries = range(self._stored_to, read_to), self._unstored
         self._stored_to, self._unstored = read_to, []
         self._redact(self.report)
+        self._storing = asyncio.create_task(self._store(span, entries, self.report.model_copy(deep=True)))
+
+    async def _stored(self) -> None:
+        if self._storing:
+            await self._storing
+
+    async def _store(self, span: range, entries: list[LogEntry], report: Report) -> None:
         async with self._db.autocommit() as tx:
-            if not await logs.append(tx, self._desk.turn, span, entries[: self._room()], self.report):
+            if not await logs.append(tx, self._desk.turn, span, entries[: self._room()], report):
                 raise Overtaken("Another worker is following this turn.")
             self._entries += len(entries)
-            if self.report.fatal:
-                await turns.stop(tx, self._desk.turn.id, incurable(self.report.fatal))
+            if report.fatal:
+                await turns.stop(tx, self._desk.turn.id, incurable(report.fatal))
             if not self._room():
                 await turns.stop(
                     tx, self._desk.turn.id, incurable(f"The agent printed over {MAX_ENTRIES:,} lines.")
