@@ -1,8 +1,7 @@
 """Lists of runs, which dashboards ask for again and again."""
 
-from collections.abc import Iterable
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 from uuid import UUID
 
 from fastapi import Depends, Request
@@ -48,7 +47,7 @@ class Written:
         if unknown := {
             UUID(version.partition("/")[0]): version for version, text in found.items() if not text
         }:
-            rows: Iterable[Any] = await tx.execute(select(Run, VERSION).where(Run.id.in_(unknown)))
+            rows = await tx.execute(select(Run, VERSION).where(Run.id.in_(unknown)))
             for run in rows:
                 found[unknown[run.id]] = self._keep(run.version, task_view(run).model_dump_json().encode())
         return b"[%b]" % b",".join(filter(None, found.values()))

@@ -29,28 +29,6 @@ class Lock(IntEnum):
     """Taken before any run or sandbox is locked, never after."""
 
 
-class _Scalars(list[Any]):
-    def all(self) -> list[Any]:
-        return self
-
-
-class _Result(_Scalars):
-    rowcount = 0
-
-    def first(self) -> Any:
-        return self[0] if self else None
-
-    def one(self) -> Any:
-        [row] = self
-        return row
-
-    def scalars(self) -> _Scalars:
-        return _Scalars(row[0] for row in self)
-
-    def scalar_one(self) -> Any:
-        return self.one()[0]
-
-
 class Transaction:
     def __init__(self, connection: psycopg.AsyncConnection) -> None:
         self._connection = connection
@@ -60,24 +38,28 @@ class Transaction:
         """Published once the transaction has committed."""
         self.hints.update(hints)
 
-    async def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> _Result:
-        cursor = psycopg.AsyncRawCursor(self._connection)
-        result = _Result(await statements.run(cursor, statement, values or {}))
-        result.rowcount = cursor.rowcount
-        return result
+    async def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> list[Any]:
+        return await statements.run(psycopg.AsyncRawCursor(self._connection), statement, values or {})
+
+    async def row(self, statement: Executable, **values: Any) -> Any | None:
+        """The first, where it is not of one table."""
+        return next(iter(await self.execute(statement, values)), None)
 
     async def all(self, statement: TypedReturnsRows[RowT], **values: Any) -> list[RowT]:
         return await self.execute(statement, values)
 
     async def first(self, statement: TypedReturnsRows[RowT], **values: Any) -> RowT | None:
-        return next(iter(await self.execute(statement, values)), None)
+        return await self.row(statement, **values)
 
     async def one(self, statement: TypedReturnsRows[RowT], **values: Any) -> RowT:
         [row] = await self.all(statement, **values)
         return row
 
     async def value(self, statement: TypedReturnsRows[ValueT], **values: Any) -> ValueT | None:
-        return next((row[0] for row in await self.execute(statement, values)), None)
+        return next(iter(await self.values(statement, **values)), None)
+
+    async def values(self, statement: TypedReturnsRows[ValueT], **values: Any) -> list[ValueT]:
+        return [row[0] for row in await self.execute(statement, values)]
 
     async def lock(self, lock: Lock) -> None:
         await self.execute(_LOCK, {"key": lock.value})

@@ -47,7 +47,7 @@ async def append(
         "report": report.model_dump_json(exclude_defaults=True),
     }
     tx.hint(feed.about("log", turn.run_id))
-    return (await tx.execute(_APPEND, values)).first() is not None
+    return bool(await tx.execute(_APPEND, values))
 
 
 @dataclass(frozen=True)

@@ -109,14 +109,14 @@ class Rows:
     async def count(self, where: Any) -> int:
         condition, values = self._where(where)
         found = await self._run(f"SELECT count(*) FROM {self._table} WHERE {condition}", **values)
-        return int(found.scalar_one())
+        return int(found[0].count)
 
     async def lock(self, where: Any, limit: int) -> list[UUID]:
         condition, values = self._where(where)
         query = (
             f"SELECT id FROM {self._table} WHERE {condition} ORDER BY id LIMIT {limit:d} FOR NO KEY UPDATE"
         )
-        return list((await self._run(query, **values)).scalars())
+        return [row.id for row in await self._run(query, **values)]
 
     async def insert(self, rows: Sequence[Json], author: Caller, *, quietly: bool = False) -> list[Json]:
         """A field that a row lacks is null. Quietly, only the ids come back."""
@@ -157,7 +157,7 @@ class Rows:
             f"ON stored.{self._column(name)} = CAST(value AS {_TYPES[self._fields[name].kind]})",
             given=to_json(values).decode(),
         )
-        return [(row.position - 1, str(row.id)) for row in found.all()]
+        return [(row.position - 1, str(row.id)) for row in found]
 
     async def delete(self, ids: Sequence[UUID]) -> None:
         await self._run(f"DELETE FROM {self._table} WHERE id = ANY(:ids)", ids=list(ids))
@@ -169,7 +169,7 @@ class Rows:
     async def analyze(self) -> None:
         await self._run(f"ANALYZE {self._table}")
 
-    async def _run(self, sql: str, **values: Any) -> Any:
+    async def _run(self, sql: str, **values: Any) -> list[Any]:
         try:
             return await self._tx.execute(text(sql), values)
         except IntegrityError:
@@ -196,8 +196,8 @@ class Rows:
             [*(f"{self._columns[name]} = given.{self._columns[name]}" for name in names), _TOUCHED]
         )
 
-    def _as_json(self, found: Any, names: Sequence[str]) -> list[Json]:
-        rows = [dict(zip(names, row, strict=True)) for row in found.all()]
+    def _as_json(self, found: list[Any], names: Sequence[str]) -> list[Json]:
+        rows = [dict(zip(names, row, strict=True)) for row in found]
         for name in set(names):
             for row in rows if (convert := _AS_JSON.get(self._fields[name].kind)) else ():
                 row[name] = None if row[name] is None or not convert else convert(row[name])

@@ -51,7 +51,7 @@ async def of_definition(tx: Transaction, definition_id: UUID) -> list[Trigger]:
 
 
 async def ids(tx: Transaction, *which: ColumnElement[bool]) -> list[UUID]:
-    return list((await tx.execute(select(Trigger.id).where(*which))).scalars())
+    return await tx.values(select(Trigger.id).where(*which))
 
 
 async def amend(tx: Transaction, trigger_id: UUID, **changes: Any) -> Trigger:

@@ -27,11 +27,11 @@ async def find(tx: Transaction, agent_id: UUID) -> Agent | None:
 
 async def as_caller(tx: Transaction, agent_id: UUID, run_id: UUID) -> Caller | None:
     """None for one that is deleted, terminated or yet to be approved."""
-    return _caller((await tx.execute(_ACTING_BY_ID, {"id": agent_id})).first(), run_id)
+    return _caller(await tx.row(_ACTING_BY_ID, id=agent_id), run_id)
 
 
 async def holder_of(tx: Transaction, key_digest: bytes) -> Caller | None:
-    return _caller((await tx.execute(_ACTING.where(Agent.key_digest == key_digest))).first(), None)
+    return _caller(await tx.row(_ACTING.where(Agent.key_digest == key_digest)), None)
 
 
 def _caller(found: Any, run_id: UUID | None) -> Caller | None:

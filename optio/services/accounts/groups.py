@@ -93,6 +93,6 @@ async def _check(tx: Transaction, caller: Caller, new: NewGroup) -> None:
 
 
 async def _require(tx: Transaction, noun: str, ids: Collection[UUID], column: Any, is_own: Any) -> None:
-    found = (await tx.execute(select(column).where(is_own, column.in_(ids)))).scalars() if ids else ()
+    found = await tx.values(select(column).where(is_own, column.in_(ids))) if ids else ()
     for unknown in set(ids) - set(found):
         raise Invalid(f"There is no {noun} with the id {unknown}.")

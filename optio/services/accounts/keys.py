@@ -57,7 +57,7 @@ def digest(token: str) -> bytes:
 async def authenticate(
     tx: Transaction, token: str, workspace_id: UUID | None, *, for_socket: bool = False
 ) -> Caller:
-    found = (await tx.execute(_CALLER, {"digest": digest(token), "workspace_id": workspace_id})).first()
+    found = await tx.row(_CALLER, digest=digest(token), workspace_id=workspace_id)
     if found and found.purpose == Purpose.SOCKET:
         ticket = delete(ApiKey).where(ApiKey.id == found.id).returning(ApiKey.id)
         found = found if for_socket and await tx.value(ticket) is not None else None
@@ -143,6 +143,6 @@ async def end(tx: Transaction, *which: ColumnElement[bool]) -> bool:
     """Delete these keys and the browser sessions made from them, and close what they hold open."""
     chosen = select(ApiKey.digest).where(*which).correlate(None)
     doomed = delete(ApiKey).where(ApiKey.digest.in_(chosen) | ApiKey.made_from.in_(chosen))
-    ended = (await tx.execute(doomed.returning(ApiKey.id))).scalars().all()
+    ended = await tx.values(doomed.returning(ApiKey.id))
     tx.hint(*map(revocation_hint, ended))
     return bool(ended)

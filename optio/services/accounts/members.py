@@ -1,11 +1,10 @@
 """Workspaces, and the people in them."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import AliasChoices, Field
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import delete, insert, select, update
 
 from optio.db.database import Transaction
 from optio.db.tables import ApiKey, Group, Install, Member, User, Workspace
@@ -77,14 +76,14 @@ async def add(tx: Transaction, caller: Caller, new: NewMember) -> UUID:
     return user.id
 
 
-async def listing(tx: Transaction, caller: Caller) -> Sequence[Row[*tuple[Any, ...]]]:
+async def listing(tx: Transaction, caller: Caller) -> list[Any]:
     people = _PEOPLE.where(Member.workspace_id == caller.workspace_id).order_by(Member.created_at)
-    return (await tx.execute(people)).all()
+    return await tx.execute(people)
 
 
 async def get(tx: Transaction, caller: Caller, user_id: UUID) -> Any:
-    found = await tx.execute(_PEOPLE.where(Member.workspace_id == caller.workspace_id, User.id == user_id))
-    if not (person := found.first()):
+    person = await tx.row(_PEOPLE.where(Member.workspace_id == caller.workspace_id, User.id == user_id))
+    if not person:
         raise NotFound("There is no member with that id.")
     return person
 

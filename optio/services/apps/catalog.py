@@ -79,7 +79,7 @@ def _is_visible(rights: Rights, app: App) -> bool:
 async def find_release(tx: Transaction, app: App, number: int | None) -> Release | None:
     if number is None or not 1 <= number <= app.latest_version:
         return None
-    if not (row := (await tx.execute(_WITHOUT_SOURCE, {"app_id": app.id, "number": number})).first()):
+    if not (row := await tx.row(_WITHOUT_SOURCE, app_id=app.id, number=number)):
         return None
     agent_ids = {key: UUID(agent_id) for key, agent_id in (row.agent_ids or {}).items()}
     return Release(app, number, manifest_of(row.manifest), agent_ids)

@@ -1,9 +1,8 @@
 """An app's versions, without their source."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import func, select
 
 from optio.db.database import Transaction
 from optio.db.tables import Agent, App, AppVersion, User
@@ -26,7 +25,7 @@ _VERSIONS = (
 )
 
 
-async def versions(tx: Transaction, app: App, before: int | None) -> Sequence[Row[*tuple[Any, ...]]]:
+async def versions(tx: Transaction, app: App, before: int | None) -> list[Any]:
     newest = min(before - 1, app.latest_version) if before else app.latest_version
     own = _VERSIONS.where(AppVersion.app_id == app.id, AppVersion.version <= newest)
-    return (await tx.execute(own)).all()
+    return await tx.execute(own)

@@ -74,7 +74,7 @@ async def start(
             raise Forbidden("You can only read Data, so you can't ask an agent to change it.")
         inputs = template.accept(asked.inputs)
         agent = await _agent(tx, rights, template, release.agent_ids[asked.template])
-        counts = (await tx.execute(_COUNTS, own | {"lane": agent.lane})).one()
+        [counts] = await tx.execute(_COUNTS, own | {"lane": agent.lane})
         if counts.recent >= MAX_STARTS_A_MINUTE:
             raise TooOften(f"at most {MAX_STARTS_A_MINUTE} tasks a minute from this app")
         if counts.open >= MAX_OPEN:

@@ -47,7 +47,7 @@ async def stranded(tx: Transaction, run: Run) -> Move:
 async def block_stranded(db: Database) -> None:
     """Block the tasks that wait for an agent that cannot run, and stop one that was paused or let go."""
     async with db.autocommit() as tx:
-        found = (await tx.execute(_STRANDED)).scalars().all()
+        found = await tx.values(_STRANDED)
     for run_id in found:
         async with db.transaction() as tx:
             run = await runs.get(tx, run_id, lock=True)
@@ -61,7 +61,7 @@ async def block_stranded(db: Database) -> None:
 async def stop_lingering(tx: Transaction) -> float | None:
     """A task that is done cannot be cancelled, so this ends its agent. Returns the seconds until the next."""
     waits = []
-    for turn in (await tx.execute(_LINGERING)).all():
+    for turn in await tx.execute(_LINGERING):
         if turn.time_left > timedelta():
             waits.append(turn.time_left.total_seconds())
         else:

@@ -21,8 +21,8 @@ class Alarms:
 
     async def send_outbox(self) -> float | None:
         async with self._db.autocommit() as tx:
-            unsent = await tx.execute(select(OutboxRow.record_id).where(_OF_A_SCHEDULE).distinct())
-        return None if await for_each_trigger(unsent.scalars().all(), self._match) else _RETRY_S
+            unsent = await tx.values(select(OutboxRow.record_id).where(_OF_A_SCHEDULE).distinct())
+        return None if await for_each_trigger(unsent, self._match) else _RETRY_S
 
     async def reconcile(self) -> None:
         """Undo what was lost, changed or left over in Temporal."""

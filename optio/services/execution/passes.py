@@ -125,7 +125,7 @@ class Passes:
         await _patiently(lambda: ledger.charge(self._db, call_id, holder.turn, holder.run, usage))
 
     async def _find(self, turn_id: UUID) -> Pass | None:
-        if not (row := (await self._ask(lambda tx: tx.execute(_LIVE, {"id": turn_id}))).first()):
+        if not (row := await self._ask(lambda tx: tx.row(_LIVE, id=turn_id))):
             return None
         values = iter(row)
         turn = SimpleNamespace(**{column.key: next(values) for column in _OF_TURN})

@@ -28,7 +28,7 @@ async def reserve(tx: Transaction, lane: str, shape: str, plan: Plan) -> UUID:
 
 
 async def keep_warm(tx: Transaction, lane: str, shape: str, plan: Plan, count: int) -> list[UUID]:
-    warm = list((await tx.execute(_ALIKE.limit(count), {"lane": lane, "shape": shape})).scalars())
+    warm = await tx.values(_ALIKE.limit(count), lane=lane, shape=shape)
     return warm + [await _add(tx, lane, shape, plan.sandbox) for _ in range(count - len(warm))]
 
 

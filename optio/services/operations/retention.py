@@ -48,14 +48,16 @@ async def sweep(db: Database, settings: Settings) -> float | None:
     if days := settings.run_retention_days:
         old = select(Run.id).where(_older_than(days, Run.completed_at), ~_IS_NEEDED).limit(BATCH)
         async with db.transaction() as tx:
-            doomed = (await tx.execute(old.with_for_update(skip_locked=True))).scalars().all()
+            doomed = await tx.values(old.with_for_update(skip_locked=True))
             await runs.purge(tx, Run.id.in_(doomed))
         deleted += len(doomed) == BATCH
     async with db.autocommit() as tx:
         if days := settings.ledger_retention_days:
             for table in Spend, AuditRow:
                 old_rows = select(table.id).where(_older_than(days, table.created_at)).limit(50 * BATCH)
-                deleted += (await tx.execute(delete(table).where(table.id.in_(old_rows)))).rowcount
+                deleted += len(
+                    await tx.execute(delete(table).where(table.id.in_(old_rows)).returning(table.id))
+                )
         await tallies.sum_up(tx)
         await repeats.forget_old(tx)
         await webhooks.forget_old_keys(tx)
@@ -68,7 +70,7 @@ async def _clear_runs(db: Database, days: float) -> int:
     """Of their logs and their saved work. The lock keeps a run from being resumed meanwhile."""
     old = select(Run.id).where(_older_than(days, Run.completed_at), Run.cleared_at.is_(None)).limit(BATCH)
     async with db.transaction() as tx:
-        cleared = (await tx.execute(old.with_for_update(key_share=True, skip_locked=True))).scalars().all()
+        cleared = await tx.values(old.with_for_update(key_share=True, skip_locked=True))
         await tx.execute(
             update(Run).where(Run.id.in_(cleared)).values(cleared_at=func.now(), session_id=None)
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -77,7 +77,7 @@ async def receive(core: Core, platform: GitPlatform, headers: Mapping[str, str],
         watched = select(Run.id, Run.attempt).where(
             _IS_WATCHED, Run.repo_url == url, Run.workspace_id.in_(workspaces), or_(*concerned)
         )
-        found: Sequence[Any] = (await tx.execute(watched)).all()
+        found = await tx.execute(watched)
         for run_id, attempt in found:
             await outbox.add(tx, run_id, attempt)
     return len(found)
@@ -92,7 +92,7 @@ async def _first_to(tx: Transaction, workspaces: list[UUID], delivery_id: str) -
     digest = hashlib.sha256(delivery_id.encode()).digest()
     rows = [{"workspace_id": workspace_id, "id_digest": digest} for workspace_id in sorted(workspaces)]
     stored = insert(HostDelivery).values(rows).on_conflict_do_nothing().returning(HostDelivery.workspace_id)
-    return list((await tx.execute(stored)).scalars())
+    return await tx.values(stored)
 
 
 async def _signed_for(
@@ -102,7 +102,7 @@ async def _signed_for(
     added = select(Repo.workspace_id).where(Repo.repo_url == url)
     at_work = select(Run.workspace_id).where(_IS_WATCHED, Run.repo_url == url)
     name, signed = secret_name(platform), []
-    for (workspace_id,) in (await tx.execute(added.union(at_work))).all():
+    for (workspace_id,) in await tx.execute(added.union(at_work)):
         if found := await core.secrets.values(tx, Reach(workspace_id, None, url), [name]):
             with suppress(Unauthenticated):
                 webhooks.verify(found[name], headers, body)

@@ -1,7 +1,6 @@
 """What a workflow asks about its attempt, and what keeps Temporal in line with the records."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import bindparam, delete, func, select
@@ -55,7 +54,7 @@ class Attempts:
     async def send_outbox(self) -> float | None:
         """A row is deleted only once Temporal has taken it. Returns 0 if there may be more."""
         async with self._db.transaction() as tx:
-            rows: Sequence[Any] = (await tx.execute(_UNSENT)).all()
+            rows = await tx.execute(_UNSENT)
             results = await asyncio.gather(*map(self._send, rows), return_exceptions=True)
             if taken := [row.id for row, error in zip(rows, results, strict=True) if not error]:
                 await tx.execute(_FORGET, {"ids": taken})
@@ -75,7 +74,7 @@ class Attempts:
             Run.pr_state == PullState.OPEN, Run.state.in_(WATCHED)
         )
         async with self._db.autocommit() as tx:
-            live: Sequence[Any] = (await tx.execute(working.union_all(watched))).all()
+            live = await tx.execute(working.union_all(watched))
         running = await self._temporal.running() if live else set()
         for run_id, number, *label in live:
             if (attempt := Attempt(run_id, number)).workflow_id not in running:

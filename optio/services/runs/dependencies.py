@@ -1,10 +1,10 @@
 """Tasks that wait for others. Steps are a chain of these."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, Row, delete, or_, select
+from sqlalchemy import ColumnElement, delete, or_, select
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.orm import aliased
 
@@ -21,7 +21,7 @@ _IS_MET = (_Other.state == State.COMPLETED) | (
     _Other.pr_number.is_not(None) & ~_IS_DEAD & ~Dependency.until_completed
 )
 
-Related = Sequence[Row[*tuple[Any, ...]]]
+Related = list[Any]
 
 
 def _has(which: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -32,7 +32,7 @@ def _has(which: ColumnElement[bool]) -> ColumnElement[bool]:
 async def of(tx: Transaction, run: Run, *which: ColumnElement[bool]) -> Related:
     edges = select(_Other.id, _Other.title, _Other.state, Dependency.id.label("dependency_id"))
     edges = edges.join(Dependency, _Other.id == Dependency.depends_on_id).where(Dependency.run_id == run.id)
-    return (await tx.execute(edges.where(*which).order_by(_Other.created_at))).all()
+    return await tx.execute(edges.where(*which).order_by(_Other.created_at))
 
 
 async def unmet(tx: Transaction, run: Run) -> Related:
@@ -42,7 +42,7 @@ async def unmet(tx: Transaction, run: Run) -> Related:
 async def dependents(tx: Transaction, run: Run) -> Related:
     edges = select(Run.id, Run.title, Run.state, Dependency.id.label("dependency_id"))
     edges = edges.join(Dependency, Run.id == Dependency.run_id).where(Dependency.depends_on_id == run.id)
-    return (await tx.execute(edges.order_by(Run.created_at))).all()
+    return await tx.execute(edges.order_by(Run.created_at))
 
 
 async def link(tx: Transaction, run: Run, others: Collection[UUID], *, until_completed: bool = False) -> None:
@@ -50,7 +50,7 @@ async def link(tx: Transaction, run: Run, others: Collection[UUID], *, until_com
     own = select(Run.id).where(
         Run.workspace_id == run.workspace_id, Run.repo_url.is_not(None), Run.id.in_(others)
     )
-    if unknown := set(others) - set((await tx.execute(own)).scalars()):
+    if unknown := set(others) - set(await tx.values(own)):
         raise Invalid(f"dependsOn: there is no repo task with the id {min(unknown)}.")
     reached = select(Run.id).where(Run.id.in_(others)).cte(recursive=True)
     reached = reached.union(select(Dependency.depends_on_id).join(reached, Dependency.run_id == reached.c.id))

@@ -64,7 +64,7 @@ def _finished(column: Any, *which: ColumnElement[bool]) -> ScalarSelect[Any]:
 async def stats(tx: Transaction, caller: Caller, kind: Kind) -> Stats:
     own = (Tally.workspace_id == caller.workspace_id, Tally.kind == kind)
     ends = {"total": [], **{name: [Tally.state == name] for name in ("failed", "completed")}}
-    found = await tx.execute(
+    [found] = await tx.execute(
         select(
             *(
                 (count + _finished(Tally.runs, *own, *ends[name]) if name in ends else count).label(name)
@@ -72,7 +72,7 @@ async def stats(tx: Transaction, caller: Caller, kind: Kind) -> Stats:
             )
         ).where(Run.workspace_id == caller.workspace_id, Run.kind == kind, _IS_UNFINISHED)
     )
-    return Stats.model_validate(found.one())
+    return Stats.model_validate(found)
 
 
 async def summaries(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, Summary]:

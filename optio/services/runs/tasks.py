@@ -216,7 +216,9 @@ async def reorder(tx: Transaction, caller: Caller, ids: Sequence[UUID]) -> int:
     await tx.lock(Lock.ADMISSION)
     tx.hint(feed.QUEUE)
     own = update(Run).where(Run.workspace_id == caller.workspace_id, Run.id.in_(ids))
-    return (await tx.execute(own.values(priority=func.array_position(list(ids), Run.id)))).rowcount
+    return len(
+        await tx.execute(own.values(priority=func.array_position(list(ids), Run.id)).returning(Run.id))
+    )
 
 
 async def for_each_in(
