@@ -78,7 +78,7 @@ class Engine:
             self._repeat(self.attempts.reconcile, resync_s),
             self._repeat(self.alarms.send_outbox, sweep_s, outbox.SCHEDULES),
             self._repeat(self.alarms.reconcile, resync_s),
-            self._repeat(self.ticks.fire_overdue, sweep_s),
+            self._repeat(self.ticks.fire_due, sweep_s, outbox.SCHEDULES),
             self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
             self._repeat(partial(app_turns.block_stranded, db), min(sweep_s, 30)),
             self._repeat(partial(notifier.send_due, self.core), sweep_s, notices.DUE),

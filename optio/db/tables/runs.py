@@ -25,7 +25,7 @@ class Run(Table):
     __tablename__ = "runs"
     __table_args__ = (
         Index(None, "workspace_id", "kind", "created_at", "id"),
-        Index(None, "workspace_id", "kind", "state", "created_at"),
+        Index(None, "workspace_id", "kind", "state", "created_at", postgresql_include=["pr_state"]),
         Index(None, "definition_id", "created_at", "id"),
         Index("runs_queued", "lane", "priority", "queued_at", postgresql_where=text("state = 'queued'")),
         Index("runs_by_parent", "parent_task_id", postgresql_where=text("parent_task_id IS NOT NULL")),

@@ -35,11 +35,18 @@ class Ticks:
             if active := await triggers.lock_active(tx, trigger_id):
                 await _Firing(tx, *active).fire()
 
-    async def fire_overdue(self) -> None:
-        """Temporal does not ring for the ticks that an outage missed."""
+    async def fire_due(self) -> float | None:
+        """Temporal rings some 40 ms late, and not at all for the ticks that an outage missed.
+
+        Returns the seconds until the next tick.
+        """
+        now = datetime.now(UTC)
         async with self._db.autocommit() as tx:
-            overdue = await triggers.ids(tx, Trigger.next_tick <= datetime.now(UTC))
-        await for_each_trigger(overdue, self.fire)
+            due = await triggers.ids(tx, Trigger.next_tick <= now)
+        await for_each_trigger(due, self.fire)
+        async with self._db.autocommit() as tx:
+            next_tick = await tx.value(select(func.min(Trigger.next_tick)).where(Trigger.next_tick > now))
+        return (next_tick - datetime.now(UTC)).total_seconds() if next_tick else None
 
     async def release_held(self) -> None:
         async with self._db.autocommit() as tx:

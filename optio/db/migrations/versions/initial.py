@@ -624,6 +624,7 @@ def upgrade() -> None:
         "runs",
         ["workspace_id", "kind", "state", "created_at"],
         unique=False,
+        postgresql_include=["pr_state"],
     )
     op.create_index(
         "runs_delayed",
