@@ -25,15 +25,13 @@ def run(main: Coroutine[Any, Any, int]) -> int:
             return await task
         return 0
 
-    gc.disable()  # until `settle`: start-up makes little garbage, and looking for it is slow
+    gc.set_threshold(20_000)  # start-up and batches of log lines make many objects, and few cycles
     return uvloop.run(until_signalled())
 
 
 def settle() -> None:
     """Start-up is over."""
     gc.freeze()  # what it made lives for ever, and walking that would pause every request
-    gc.set_threshold(20_000)  # a batch of log lines makes thousands of objects, and none is a cycle
-    gc.enable()
 
 
 @asynccontextmanager

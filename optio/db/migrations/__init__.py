@@ -4,22 +4,14 @@ from functools import partial
 from pathlib import Path
 
 import psycopg
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import Connection, Engine, NullPool, create_engine, func, select
+from sqlalchemy import Connection, Engine, NullPool, create_engine, func, select, text
 from sqlalchemy.exc import DBAPIError
 
 from optio.db.database import Lock
 from optio.domain.errors import CannotStart
 
 OLDEST_POSTGRES = 14
-
-
-def alembic_config(connection: Connection) -> Config:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    return config
+_FOLDER = Path(__file__).parent
 
 
 def engine(url: str) -> Engine:
@@ -35,9 +27,28 @@ def migrate(url: str) -> None:
         with engine(url).begin() as connection:
             _require_fit_server(connection)
             connection.execute(select(func.pg_advisory_xact_lock(Lock.MIGRATION.value)))
-            command.upgrade(alembic_config(connection), "head")
+            if not _is_current(connection):
+                _upgrade(connection)
     except DBAPIError as error:
         raise error.orig or error from None
+
+
+def _is_current(connection: Connection) -> bool:
+    """Spares a process Alembic, which is large. Revisions are numbered from 0001."""
+    latest = f"{len(list(_FOLDER.glob('versions/*.py'))):04}"
+    is_begun = connection.scalar(select(func.to_regclass("alembic_version")))
+    return bool(is_begun) and connection.scalar(text("SELECT version_num FROM alembic_version")) == latest
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    try:
+        command.upgrade(config, "head")
     except CommandError as error:
         raise CannotStart(
             "The database was written by a newer Optio, or by another program. "
