@@ -9,6 +9,7 @@ import psutil
 import psycopg
 from psycopg.types.json import Jsonb
 
+from benchmarks.scale import cpu_seconds
 from benchmarks.workloads import CLOCK, median_ms
 from tests.support.hosts import fake_github
 from tests.support.server import Server, remove_sandboxes
@@ -84,18 +85,18 @@ def idle_pulls(folder, settings, count=1000):
         optio = server.client
         repos = [optio.add_repo(github) for _ in range(0, count, PULLS_PER_REPO)]
         first = optio.wait_for(optio.submit(repos[0], "touch new"), "pr_opened")["id"]
-        empty_mb = _megabytes(_parts(server))
+        empty_mb, own_empty_mb = _megabytes(_parts(server)), _megabytes(_parts(server)[:1])
         for repo in repos:
             optio.set_secret("GITHUB_TOKEN", github.new_token(), scope=repo.url)  # each has its own quota
             _copy_pulls(server, first, repo)
         optio.post(f"/api/tasks/{first}/cancel")
         until(lambda: time.sleep(5) or _all_green(optio), "every check to be seen", timeout=1200)
-        time.sleep(WATCHED_S / 10)
+        time.sleep(30)  # each is looked at once more, since GitHub first says that it is still checking
 
         parts, calls = _parts(server), github.server.requests
-        first, cpu_before = len(calls), _cpu_seconds(parts)
+        first, cpu_before, own_before = len(calls), cpu_seconds(parts), cpu_seconds(parts[:1])
         time.sleep(WATCHED_S)
-        cpu, made = _cpu_seconds(parts) - cpu_before, calls[first:]
+        cpu, made = cpu_seconds(parts) - cpu_before, calls[first:]
         per_hour = 3600 / WATCHED_S / count
         return {
             "idle_pulls": count,
@@ -103,6 +104,8 @@ def idle_pulls(folder, settings, count=1000):
             "idle_counted_per_pull_hour": round(sum(each.status != 304 for each in made) * per_hour, 1),
             "idle_percent_of_a_core": round(100 * cpu / WATCHED_S, 1),
             "idle_added_mb": _megabytes(parts) - empty_mb,
+            "idle_own_percent_of_a_core": round(100 * (cpu_seconds(parts[:1]) - own_before) / WATCHED_S, 1),
+            "idle_own_added_mb": _megabytes(parts[:1]) - own_empty_mb,
         }
 
 
@@ -134,10 +137,6 @@ def _parts(server):
         optio,
         *(each for each in optio.children(recursive=True) if each.name() in ("temporal", "postgres")),
     ]
-
-
-def _cpu_seconds(processes):
-    return sum(sum(each.cpu_times()[:2]) for each in processes)
 
 
 def _megabytes(processes):

@@ -25,6 +25,10 @@ POLL_S = 0.01
 START_TIMEOUT_S = 120  # room for a database to recover from a crash
 STOP_TIMEOUT_S = 10
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.1, 10
+_SHARED_ENV = {
+    "TZ": "UTC",
+    "GOGC": "50",  # by default, Temporal and Gitea take twice the memory that they use
+}
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ class Supervisor:
                 self.prefix / "bin" / argv[0],
                 *argv[1:],
                 cwd=self.folder,
-                env={"HOME": str(self.folder), "PATH": f"{self.prefix}/bin:{os.defpath}", "TZ": "UTC"},
+                env=_SHARED_ENV | {"HOME": str(self.folder), "PATH": f"{self.prefix}/bin:{os.defpath}"},
                 stdin=DEVNULL,
                 stdout=output or log_file,
                 stderr=asyncio.subprocess.STDOUT,
