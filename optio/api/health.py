@@ -27,6 +27,7 @@ class Health(Record):
     max_concurrent: int
     public_url: str | None
     otel_enabled: bool = False
+    """For clients of the original Optio. Always false."""
     version: str = VERSION
 
 

@@ -19,6 +19,8 @@ class Message(Authored):
     content: str
     mode: str
     delivered_at: Instant | None
+
+    # For clients of the original Optio.
     acked_at: Instant | None = Field(validation_alias="delivered_at")
     delivery_error: None = None
 

@@ -86,6 +86,7 @@ async def run_frames(core: Core, caller: Caller, task_id: str, after: int | None
 
 
 def _frame(item: Any, kind: Kind) -> Frame:
+    """`item` is the row of a log entry, of an event or of the run, which only their columns tell apart."""
     if "content" in item._fields:
         return log_line(item, kind) | {"type": "task:log"}
     if "txid" in item._fields:

@@ -3,9 +3,10 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 
 from optio.cli.client import Json
-from optio.domain.text import plain
+from optio.domain.text import plain, to_the_cent
 
 
 def say(text: str) -> None:
@@ -41,7 +42,7 @@ def say_rows(
 
 
 def usd(amount: str | None) -> str | None:
-    return amount and f"${float(amount):,.2f}"
+    return amount and to_the_cent(Decimal(amount))
 
 
 def minute(instant: str | None) -> str | None:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from optio.domain.errors import Invalid
 from optio.domain.text import cut
-from optio.domain.values import AnyCase, Record, ShellScript
+from optio.domain.values import AnyCase, Record, ShellScript, narrowed
 
 NODE = "nodejs=22"
 GIT_LFS = "git-lfs=3"
@@ -60,7 +60,7 @@ def _package(spec: str) -> str:
     return spec
 
 
-def _name(spec: str) -> str:
+def _package_name(spec: str) -> str:
     return re.split("[=<>]", spec)[0]
 
 
@@ -80,15 +80,14 @@ class Build(Record):
 
     @property
     def build(self) -> "Build":
-        """Without the fields of a subclass."""
-        return Build(**{name: getattr(self, name) for name in Build.model_fields})
+        return narrowed(self, Build)
 
     @property
     def packages(self) -> list[str]:
         """An extra package takes the place of the preset's one of that name."""
         presets = [preset for preset in _TOOLS if self.image_preset in (preset, Preset.FULL)]
         specs = [*(spec for preset in presets for spec in _TOOLS[preset]), *self.extra_packages]
-        return sorted({_name(spec): spec for spec in specs}.values())
+        return sorted({_package_name(spec): spec for spec in specs}.values())
 
 
 class Detected(Record):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from math import ceil
 from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
@@ -90,12 +91,9 @@ class Standalone(_Shared, Equipment):
     @model_validator(mode="before")
     @classmethod
     def _command_is_its_own_agent(cls, given: Any) -> Any:
-        names_none = isinstance(given, dict) and not given.keys() & {
-            "agentType",
-            "agent_type",
-            "agentRuntime",
-        }
-        return given | {"agentType": AgentName.COMMAND} if names_none and given.get("command") else given
+        if not isinstance(given, dict) or given.keys() & {"agentType", "agent_type", "agentRuntime"}:
+            return given
+        return given | {"agentType": AgentName.COMMAND} if given.get("command") else given
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -110,7 +108,7 @@ class Standalone(_Shared, Equipment):
     def agents_per_sandbox(self) -> int:
         """`maxConcurrent` is always honoured, by fuller sandboxes if need be."""
         sandboxes = max(self.max_pod_instances, self.warm_pool_size)
-        return max(self.max_agents_per_pod, -(-self.max_concurrent // sandboxes))
+        return max(self.max_agents_per_pod, ceil(self.max_concurrent / sandboxes))
 
     @property
     def sandbox(self) -> SandboxSpec:
@@ -119,16 +117,16 @@ class Standalone(_Shared, Equipment):
 
     @property
     def recipe(self) -> Recipe:
-        fields = (
-            "agent_type",
-            "command",
-            "model",
-            "max_turns",
-            "secrets",
-            "mcp_servers",
-            "stall_threshold_ms",
+        recipe = Recipe(
+            agent_type=self.agent_type,
+            command=self.command,
+            model=self.model,
+            max_turns=self.max_turns,
+            secrets=self.secrets,
+            mcp_servers=self.mcp_servers,
+            stall_threshold_ms=self.stall_threshold_ms,
         )
-        return with_agent_settings(Recipe(**{name: getattr(self, name) for name in fields}), self)
+        return with_agent_settings(recipe, self)
 
 
 DefinitionSettings = Blueprint | Standalone

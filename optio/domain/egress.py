@@ -1,4 +1,4 @@
-"""Where a sandbox may connect to: the internet and a company's web servers, never Optio's own machinery."""
+"""Where sandboxes and outgoing webhooks may connect to."""
 
 import re
 from collections.abc import Collection
@@ -16,7 +16,7 @@ _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,30}")
 _WEB_PORTS = (80, 443)
 _THIS_NETWORK = ip_network("0.0.0.0/8")
 _NAT64 = ip_network("64:ff9b::/96")
-# Those that are not link-local.
+# Clouds' metadata services, apart from those on link-local addresses.
 _METADATA = [
     ip_network("100.100.100.200"),  # Alibaba
     ip_network("168.63.129.16"),  # Azure
@@ -56,24 +56,6 @@ def unwrap(address: Address) -> Address:
     return address.ipv4_mapped or address.sixtofour or address
 
 
-def refusal_to_notify(address: Address, *, allow_internal: bool) -> str | None:
-    """Why an outgoing webhook may not be sent there, or None if it may."""
-    address = unwrap(address)
-    if _is_for_metadata(address):
-        return "it is a link-local or cloud metadata address"
-    if not allow_internal and (_is_private(address) or address.is_multicast):
-        return "it is an internal address, and the webhook does not set allowInternal"
-    return None
-
-
-def _is_for_metadata(address: Address) -> bool:
-    return address.is_link_local or any(address in network for network in _METADATA)
-
-
-def _is_private(address: Address) -> bool:
-    return not address.is_global or (isinstance(address, IPv6Address) and address.is_site_local)
-
-
 def refusal(
     address: Address, port: int, *, is_this_host: bool, own_servers: Collection[tuple[Address, int]]
 ) -> str | None:
@@ -90,3 +72,21 @@ def refusal(
     if _is_private(address) and port not in _WEB_PORTS:
         return "private addresses are open only on ports 80 and 443"
     return None
+
+
+def refusal_to_notify(address: Address, *, allow_internal: bool) -> str | None:
+    """Why an outgoing webhook may not be sent there, or None if it may."""
+    address = unwrap(address)
+    if _is_for_metadata(address):
+        return "it is a link-local or cloud metadata address"
+    if not allow_internal and (_is_private(address) or address.is_multicast):
+        return "it is an internal address, and the webhook does not set allowInternal"
+    return None
+
+
+def _is_for_metadata(address: Address) -> bool:
+    return address.is_link_local or any(address in network for network in _METADATA)
+
+
+def _is_private(address: Address) -> bool:
+    return not address.is_global or (isinstance(address, IPv6Address) and address.is_site_local)

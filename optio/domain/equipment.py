@@ -10,7 +10,7 @@ from optio.domain.errors import Invalid
 from optio.domain.mcp import McpServers, require_stdio_secrets
 from optio.domain.sandboxes import SandboxSpec
 from optio.domain.secrets import AgentSecrets
-from optio.domain.values import Record, ShellScript
+from optio.domain.values import Record, ShellScript, narrowed
 
 UNSUPPORTED: dict[str, Any] = {
     "offPeakOnly": False,
@@ -64,4 +64,4 @@ class Equipment(Grants, SandboxSpec, Build, AgentSettings):
 
     @property
     def sandbox(self) -> SandboxSpec:
-        return SandboxSpec(**{name: getattr(self, name) for name in SandboxSpec.model_fields})
+        return narrowed(self, SandboxSpec)

@@ -1,4 +1,4 @@
-"""What Optio tells the outside when a task needs a person, fails or merges."""
+"""What outgoing webhooks are told when a task needs a person, fails or merges."""
 
 from datetime import timedelta
 from enum import StrEnum

@@ -64,8 +64,10 @@ class Assignment:
             "CI_CHANGES_ALLOWED": self.ci_changes_allowed,
             "PLANNING_MODE": self.planning,
         }
-        parts = [render(wrapper, values).text.strip(), *[PLAN_FIRST] * self.planning, self.task_file()]
-        return "\n\n".join(parts)
+        instructions = render(wrapper, values).text.strip()
+        if self.planning:
+            instructions += f"\n\n{PLAN_FIRST}"
+        return f"{instructions}\n\n{self.task_file()}"
 
 
 def plan_approved(plan: str, reply: str | None) -> str:
@@ -76,9 +78,9 @@ def plan_approved(plan: str, reply: str | None) -> str:
 def turn_prompt(task: str, feedback: str | None, *, remembers_task: bool) -> str:
     if feedback is None:
         return task
-    return (
-        feedback if remembers_task else f"{feedback}\n\n---\nAs background, the task as it was set:\n\n{task}"
-    )
+    if remembers_task:
+        return feedback
+    return f"{feedback}\n\n---\nAs background, the task as it was set:\n\n{task}"
 
 
 def pull_text(written: str, title: str, answer: str | None) -> tuple[str, str]:

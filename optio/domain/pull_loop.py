@@ -14,6 +14,8 @@ from optio.domain.runs import Attention, Move, State, ask_a_person
 from optio.domain.text import cut
 from optio.domain.values import Record
 
+_CONFLICT_KEY = "conflict"
+
 
 def task_branch(task_id: UUID, redone_in_attempt: int | None = None) -> str:
     return f"optio/task-{task_id}" + (f"-{redone_in_attempt}" if redone_in_attempt else "")
@@ -83,9 +85,10 @@ class Memory(Record):
     base_sha: str = ""
     base_moved_at: datetime | None = None
     picture: str = ""
+    """The checks' states, and whether there is a conflict. A merge waits until it stops changing."""
     picture_since: datetime
     handled: dict[str, list[str]] = Field(default_factory=dict)
-    """By commit, the trouble for which the agent has had a turn."""
+    """By commit, the keys of the trouble for which the agent has had a turn."""
     heard: dict[str, int] = Field(default_factory=dict)
     """By reviewer, the last review that the agent was given."""
     briefing: Briefing | None = None
@@ -178,11 +181,12 @@ class Trouble:
 
     @property
     def keys(self) -> list[str]:
-        reviews = [f"review {review.id}" for review in self.reviews]
-        reviews += [self.objection.key] if self.objection else []
-        return sorted(
-            {*reviews, *["conflict"] * self.conflict, *(f"check {each.name}" for each in self.failed)}
-        )
+        keys = {review.key for review in self.reviews} | {check.key for check in self.failed}
+        if self.objection:
+            keys.add(self.objection.key)
+        if self.conflict:
+            keys.add(_CONFLICT_KEY)
+        return sorted(keys)
 
 
 @dataclass(frozen=True)
@@ -252,11 +256,9 @@ def decide(snapshot: Snapshot, family: Family, memory: Memory, policy: Policy, n
             f"The agent has answered {_authors(requests)}. The merge waits until they approve, "
             "or their review is dismissed.",
         )
-    return (
-        Merge(pull.head_sha)
-        if quiet >= policy.settle and not is_unsure(snapshot, memory, policy, now)
-        else Wait()
-    )
+    if quiet < policy.settle or is_unsure(snapshot, memory, policy, now):
+        return Wait()
+    return Merge(pull.head_sha)
 
 
 def _wants_review(family: Family, policy: Policy) -> bool:
@@ -279,14 +281,14 @@ def is_unsure(snapshot: Snapshot, memory: Memory, policy: Policy, now: datetime)
 
 def _is_answered(review: Review, memory: Memory) -> bool:
     """The agent was given it, and the head has moved since."""
-    return review.id <= memory.heard.get(review.author, 0) and not memory.has_handled(f"review {review.id}")
+    return review.id <= memory.heard.get(review.author, 0) and not memory.has_handled(review.key)
 
 
 def _fix(trouble: Trouble, snapshot: Snapshot, memory: Memory, policy: Policy) -> Fix:
     news = Trouble(
-        tuple(review for review in trouble.reviews if not memory.has_handled(f"review {review.id}")),
-        trouble.conflict and not memory.has_handled("conflict"),
-        tuple(check for check in trouble.failed if not memory.has_handled(f"check {check.name}")),
+        tuple(review for review in trouble.reviews if not memory.has_handled(review.key)),
+        trouble.conflict and not memory.has_handled(_CONFLICT_KEY),
+        tuple(check for check in trouble.failed if not memory.has_handled(check.key)),
         trouble.objection if trouble.objection and not memory.has_handled(trouble.objection.key) else None,
     )
     if news.keys and memory.resumes < policy.max_resumes:
@@ -306,7 +308,9 @@ def _fix(trouble: Trouble, snapshot: Snapshot, memory: Memory, policy: Policy) -
 
 def _describe(trouble: Trouble, snapshot: Snapshot) -> tuple[Attention, str]:
     found = {}
-    if askers := [REVIEWER] * bool(trouble.objection) + [review.author for review in trouble.reviews]:
+    askers = [REVIEWER] if trouble.objection else []
+    askers += [review.author for review in trouble.reviews]
+    if askers:
         found[Attention.CHANGES_REQUESTED] = f"{', '.join(askers)} asked for changes."
     if trouble.conflict:
         found[Attention.CONFLICTS] = f"The branch conflicts with {snapshot.pull.base_branch}."

@@ -60,6 +60,10 @@ class Check:
     run_id: int | None = None
     """Set if the host may know more, such as a log."""
 
+    @property
+    def key(self) -> str:
+        return f"check {self.name}"
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -79,6 +83,10 @@ class Review:
     """Whether the verdict counts. Anyone can review a public pull request."""
     steers: bool = False
     """Whether the author is known to have write access, or is a listed bot. Only they instruct an agent."""
+
+    @property
+    def key(self) -> str:
+        return f"review {self.id}"
 
 
 @dataclass(frozen=True)

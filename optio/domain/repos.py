@@ -10,7 +10,7 @@ from optio.domain.errors import Invalid
 from optio.domain.pulls import MergeMethod
 from optio.domain.reviews import ReviewTrigger
 from optio.domain.templates import Template
-from optio.domain.values import AnyCase, MaxTurns, ModelName, Name, ShellScript
+from optio.domain.values import AnyCase, MaxTurns, ModelName, Name, ShellScript, narrowed
 
 DEFAULT_MAX_TURNS = 250
 DEFAULT_REVIEW_TURNS = 30
@@ -104,8 +104,7 @@ class TaskOptions(Supported):
 
     @property
     def options(self) -> "TaskOptions":
-        """Without the fields of a subclass."""
-        return TaskOptions(**{name: getattr(self, name) for name in TaskOptions.model_fields})
+        return narrowed(self, TaskOptions)
 
 
 def merges_automatically(repo: RepoSettings, task: TaskOptions) -> bool:

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -27,6 +28,10 @@ def cut(text: str, limit: int) -> str:
 
 def tail(text: str, limit: int) -> str:
     return text if len(text) <= limit else "…" + text[len(text) - limit + 1 :]
+
+
+def to_the_cent(usd: Decimal) -> str:
+    return "<$0.01" if 0 < usd < Decimal("0.005") else f"${usd:,.2f}"
 
 
 def first_line(text: str, limit: int) -> str:

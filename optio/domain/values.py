@@ -71,6 +71,11 @@ ShellScript = Annotated[
 ]
 
 
+def narrowed(record: RecordT, base: type[RecordT]) -> RecordT:
+    """A copy with only the fields of that base class."""
+    return base(**{name: getattr(record, name) for name in base.model_fields})
+
+
 def patched(record: RecordT, patch: Mapping[str, Any]) -> RecordT:
     """A copy with the given fields replaced whole, checked like a new record."""
     return record.model_validate(record.model_dump(exclude_defaults=True) | dict(patch))

@@ -10,6 +10,7 @@ from optio.db.tables import Definition, Run
 from optio.domain.cron import in_words
 from optio.domain.definitions import DefinitionType
 from optio.domain.runs import Kind
+from optio.domain.text import to_the_cent
 from optio.domain.values import instant
 
 _WORDS = {
@@ -67,7 +68,7 @@ def span(seconds: float, units: int = 2) -> str:
         count, left = divmod(left, size)
         if count or parts:
             parts.append(f"{count}{unit}")
-    return " ".join(parts[:units]) or "0s"
+    return " ".join(parts[:units]) or "<1s"
 
 
 def ago(time: datetime) -> str:
@@ -87,9 +88,7 @@ def worked(run: Run) -> str:
 
 
 def usd(amount: Decimal | None) -> str:
-    if amount is None:
-        return ""
-    return "<$0.01" if 0 < amount < Decimal("0.005") else f"${amount:,.2f}"
+    return "" if amount is None else to_the_cent(amount)
 
 
 def compact(count: int) -> str:

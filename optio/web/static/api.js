@@ -15,6 +15,8 @@ export async function call(method, path, body) {
   return reply;
 }
 
+export const pauseAfter = (failures) => Math.min(5000, 100 * 2 ** failures);
+
 export const get = (path, query = {}) => call("GET", `${path}?${new URLSearchParams(query)}`);
 
 /**
@@ -24,7 +26,7 @@ export const get = (path, query = {}) => call("GET", `${path}?${new URLSearchPar
 export async function listen(path, hear, failures = 0) {
   function tryAgain() {
     $("#offline").hidden = failures === 0;
-    setTimeout(listen, Math.min(5000, 100 * 2 ** failures), path, hear, failures + 1);
+    setTimeout(listen, pauseAfter(failures), path, hear, failures + 1);
   }
 
   function replace() {

@@ -28,6 +28,16 @@ export function debounced(work, ms) {
   };
 }
 
+/** Gives a function that takes promises, and passes on the result of none but the last. */
+export function latestOnly(use) {
+  let latest;
+  return async (promise) => {
+    latest = promise;
+    const result = await promise;
+    if (promise === latest) use(result);
+  };
+}
+
 export function toast(text, isBad = false) {
   const note = make(isBad ? "p.bad" : "p", text);
   $("#toasts").append(note);
@@ -35,7 +45,7 @@ export function toast(text, isBad = false) {
 }
 
 /** Shows a dialog, and resolves to the value of the button that closed it. */
-export function ask(dialog) {
+function ask(dialog) {
   dialog.returnValue = "";
   dialog.showModal();
   return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));

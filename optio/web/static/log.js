@@ -7,7 +7,7 @@ import { draw, drawMessage } from "./entries.js";
 const PAGE = 200;
 const MAX_SHOWN = 800;
 const NEAR_PX = 1200;
-const END = 10 ** 12;
+export const END = 10 ** 12; // past the number of any entry
 
 export class Log {
   #pane = $("#conversation");

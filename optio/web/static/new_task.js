@@ -2,7 +2,7 @@
 
 import { fieldsOf, senders } from "./actions.js";
 import { call } from "./api.js";
-import { $, debounced } from "./dom.js";
+import { $, debounced, latestOnly } from "./dom.js";
 import { addTrigger } from "./triggers.js";
 
 const form = $("#new-task");
@@ -31,18 +31,13 @@ async function rendered() {
   return call("POST", "/api/previews/prompt", { prompt, paramsSchema, schedule: config });
 }
 
-let latest = 0;
-
-async function preview() {
-  const asked = ++latest;
-  const result = await rendered().catch((error) => ({ error }));
-  if (asked !== latest) return;
+const showPreview = latestOnly((result) => {
   $("#preview").textContent = result.rendered || "…";
   const missing = result.missing?.length ? `Filled in for each run: ${result.missing.join(", ")}.` : "";
   $("#missing").textContent = result.error?.message ?? missing;
-}
+});
 
-const previewSoon = debounced(preview, 300);
+const previewSoon = debounced(() => showPreview(rendered().catch((error) => ({ error }))), 300);
 
 function describe() {
   const [place, when] = [form.elements.place.value, form.elements.when.value];

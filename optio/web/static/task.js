@@ -3,7 +3,7 @@
 import { get, listen } from "./api.js";
 import { $, $$, debounced, on } from "./dom.js";
 import { loadParts, refreshIfSeen } from "./live.js";
-import { Log, complain } from "./log.js";
+import { END, Log, complain } from "./log.js";
 
 const MAX_MATCHES = 500;
 const LINES_PER_SOCKET = 2000; // a new one skips ahead, so an agent that floods its log leaves no backlog
@@ -72,7 +72,7 @@ let place = 0;
 
 async function search() {
   const text = box.value;
-  const found = text ? (await get(`${api}/logs`, { search: text, before: 10 ** 12, limit: MAX_MATCHES })).logs : [];
+  const found = text ? (await get(`${api}/logs`, { search: text, before: END, limit: MAX_MATCHES })).logs : [];
   if (text !== box.value) return;
   matches = found.map((entry) => entry.seq);
   $("#matches").hidden = !text;

@@ -2,29 +2,25 @@
 
 import { fieldsOf, senders } from "./actions.js";
 import { call } from "./api.js";
-import { $, $$, debounced, make, reveal } from "./dom.js";
+import { $, $$, debounced, latestOnly, make, reveal } from "./dom.js";
 
 const firings = $("#firings");
 const form = firings?.closest("form");
 
 /** A fieldset with `data-if="name=value"` counts only while that field has that value. */
-export function showWhatApplies() {
+function showWhatApplies() {
   for (const fields of $$("[data-if]", form)) {
     const [name, value] = fields.dataset.if.split("=");
     fields.disabled = form.elements[name].value !== value;
   }
 }
 
-let latest = 0;
+const showFirings = latestOnly((lines) => firings.replaceChildren(...lines));
+const complaint = (error) => [make("p.problem", error.message.replace(/^The request is not valid. \w+: /, ""))];
 
-async function explain() {
+function explain() {
   const { config } = fieldsOf(firings.closest("fieldset"));
-  if (!config) return;
-  const asked = ++latest;
-  const lines = await call("POST", "/api/previews/schedule", config).then(describe, (error) => [
-    make("p.problem", error.message.replace(/^The request is not valid. \w+: /, "")),
-  ]);
-  if (asked === latest) firings.replaceChildren(...lines);
+  if (config) showFirings(call("POST", "/api/previews/schedule", config).then(describe, complaint));
 }
 
 function describe({ words, timezone, nextFireTimes }) {

@@ -1,5 +1,6 @@
 // A frame's watches, over one stream of server-sent events that is opened again whenever one is added.
 
+import { pauseAfter } from "../api.js";
 import { Refusal } from "./service.js";
 
 const MAX_WATCHED = 10;
@@ -65,7 +66,7 @@ export class Watches {
     } catch (error) {
       if (!signal.aborted && UNREADABLE.includes(error.code)) this.endAll();
     }
-    if (!signal.aborted) this.#connectIn(Math.min(5000, 100 * 2 ** failures), failures + 1);
+    if (!signal.aborted) this.#connectIn(pauseAfter(failures), failures + 1);
   }
 
   #deliver(task) {
