@@ -24,13 +24,13 @@ NOT_RUN = {
     ("README.md", "make demo"): "It runs these tests, and test_demo.py runs the demo.",
     ("docs/architecture.md", "launchers"): "It is a map, which import-linter holds.",
     ("docs/building.md", "uv venv"): "It needs a package registry.",
-    ("docs/deploying.md", "pip install"): "It takes minutes, and slow/test_install.py does the same.",
+    ("docs/deploying.md", "pip install"): "It takes minutes, and test_install.py does the same.",
     ("docs/deploying.md", "docker compose"): "It needs Docker.",
     ("docs/deploying.md", "helm install"): "It needs a cluster, where cluster/test_chart.py does the same.",
     ("docs/deploying.md", "optio worker"): "It needs servers of the user's own. The crash test runs both.",
     ("docs/kubernetes.md", "OPTIO_RUNTIME"): "It needs a cluster, where cluster/test_tasks.py does the same.",
     ("docs/operating.md", "optio backup"): "It needs an install to itself, as test_operations.py has.",
-    ("docs/sdk.md", "<script>"): "It needs a browser, where web/test_app_frame.py makes the same calls.",
+    ("docs/sdk.md", "<script>"): "It needs a browser, so web/test_app_frame.py runs it.",
 }
 TAKEN = []
 

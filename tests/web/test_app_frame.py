@@ -2,12 +2,13 @@
 
 import json
 import re
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.apps.support import Company, manifest
+from tests.apps.support import Company, manifest, script
 from tests.support.waiting import until
 
 SOURCE = """\ufeff <!DOCTYPE html><script>
@@ -353,3 +354,17 @@ def test_watches_share_a_stream_outlast_failures_and_end(app, company):
     owner.delete(f"/api/groups/{group}")
     evaluate(f"void watch('{ids[3]}', 'anew')")
     app.has_heard(n3=["waiting"], renewed=["waiting"], anew=["waiting"])
+
+
+def test_the_manuals_example_shows_the_agents_draft(visit, company):
+    manual = (Path(__file__).parents[2] / "docs/sdk.md").read_text()
+    publish(company.owner, re.search("```html\n(.*?)```", manual, re.DOTALL)[1])
+    command = script("""
+        row = json.loads(tool("data_query", table="tickets", limit=1))["rows"][0]
+        tool("data_update", table="tickets", ids=[row["id"]], patch=dict(reply_draft="Unplug it."))
+        tool("task_set_status", status="done")
+    """)
+    company.change(company.bot, command=command)
+    frame = visit(company.owner, "/apps/desk").frame_locator("iframe")
+    frame.get_by_role("button", name="Draft a reply").click()
+    expect(frame.locator("p")).to_have_text("Unplug it.")
