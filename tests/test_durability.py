@@ -2,8 +2,10 @@
 
 import asyncio
 import signal
+import sqlite3
 import subprocess
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, closing
 from uuid import uuid4
 
 import psutil
@@ -60,6 +62,30 @@ def test_the_same_agent_carries_on_across_a_restart(own, github, how):
     own.stop(how)
     own.start()
     agent.finish()
+
+
+def test_a_stop_does_not_wait_for_a_host_that_hangs(own, github, monkeypatch):
+    optio, asked, released = own.client, threading.Event(), threading.Event()
+    repo, postgres = optio.add_repo(github), child(own, "postgres")
+    task_id = optio.wait_for(optio.submit(repo, "touch a"), "pr_opened")["id"]
+
+    class Requests(list):
+        def append(self, request):
+            if f"{repo.full_name}/pulls/1" in request.path:
+                asked.set()
+                released.wait()
+
+    monkeypatch.setattr(github.server, "requests", Requests())
+    try:
+        until(asked.is_set)
+        own.process.terminate()
+        until(lambda: not postgres.is_running(), "the servers to stop", timeout=20)
+    finally:
+        released.set()
+        own.process.wait(60)
+        own.start()
+    repo.merge(1)
+    optio.wait_for(task_id, "completed")
 
 
 def test_work_is_accepted_and_cancelled_while_temporal_is_down(own, github):
@@ -138,6 +164,21 @@ def test_a_terminated_workflow_comes_back_and_a_cancelled_one_cancels_its_task(o
     ask_temporal(lambda workflow: workflow.cancel())
     own.client.wait_for(agent.task_id, "cancelled")
     until(lambda: not processes_with(agent.marker))
+
+
+def test_workflows_come_back_that_temporal_has_lost_and_still_lists(own, github):
+    """A server's list may be in a store of its own, such as Elasticsearch."""
+    optio, repo = own.client, own.client.add_repo(github)
+    watched = optio.wait_for(optio.submit(repo, "touch b"), "pr_opened")["id"]
+    agent = Counter(optio, repo)
+    own.stop()
+    with closing(sqlite3.connect(own.data / "temporal" / "temporal.db")) as store, store:
+        for table in "executions", "current_executions":
+            store.execute(f"DELETE FROM {table} WHERE workflow_id LIKE 'task-%'")
+    own.start()
+    repo.merge(1)
+    agent.finish()
+    optio.wait_for(watched, "completed")
 
 
 def test_the_same_agent_carries_on_when_one_of_two_workers_is_killed(own, github, tmp_path):

@@ -1,7 +1,15 @@
 """Watching a pull request, and merging only what was checked."""
 
+import asyncio
+from types import SimpleNamespace
+from uuid import UUID
+
 import pytest
 
+from optio.db.database import Database
+from optio.domain.workflows import Attempt
+from optio.services.pulls.watch import LOOKS_PER_HOST, Watch
+from optio.settings import Settings
 from tests.support.waiting import until
 
 
@@ -113,3 +121,23 @@ def test_without_auto_merge_a_person_decides(optio, host):
     repo.merge(kept["prNumber"])
     optio.wait_for(kept["id"], "completed")
     assert optio.events(kept["id"])[-1]["trigger"] == "pr_merged"
+
+
+async def test_a_look_that_finds_a_well_host_crowded_does_not_wait_for_the_next_poll(server, opened):
+    """As when a push to the base branch wakes all of a repo's pull requests."""
+    db, attempt, arrivals = Database(server.database_url), Attempt(UUID(opened[1]), 1), asyncio.Queue()
+
+    async def reach_host(run):
+        arrivals.put_nowait(run)
+        await asyncio.Future()
+
+    watch = Watch(db, SimpleNamespace(of=reach_host), Settings(pr_watch_interval=3_600_000))
+    looks = [asyncio.create_task(watch.look(attempt)) for _ in range(LOOKS_PER_HOST)]
+    for _ in looks:
+        await arrivals.get()
+    next_look_s = await watch.look(attempt)
+    for look in looks:
+        look.cancel()
+    await db.close()
+    assert arrivals.empty()
+    assert next_look_s < 60

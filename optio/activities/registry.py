@@ -33,21 +33,40 @@ def activities(engine: Engine) -> list[Step]:
         Activity.WATCH_PULL: engine.watch.look,
         Activity.FIRE_SCHEDULE: engine.ticks.fire,
     }
-    return [activity.defn(name=name.value)(_heartbeating(step)) for name, step in steps.items()]
+    return [activity.defn(name=name.value)(_attended(step)) for name, step in steps.items()]
 
 
-def _heartbeating(step: Step) -> Step:
-    async def beat() -> None:
-        while not activity.info().is_local:
-            await asyncio.sleep(HEARTBEAT_TIMEOUT.total_seconds() / 3)
-            activity.heartbeat()
+async def _beat() -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_TIMEOUT.total_seconds() / 3)
+        activity.heartbeat()
+
+
+async def _cut_short_at_shutdown(limit: asyncio.Timeout) -> None:
+    """A worker that stops cancels its other activities, but would wait for the local ones."""
+    await activity.wait_for_worker_shutdown()
+    limit.reschedule(0)
+
+
+def _attended(step: Step) -> Step:
+    async def until_shutdown(argument: Any) -> Any:
+        limit = asyncio.timeout(None)
+        beside = asyncio.create_task(_cut_short_at_shutdown(limit) if activity.info().is_local else _beat())
+        try:
+            async with limit:
+                return await step(argument)
+        except TimeoutError:
+            if limit.expired():
+                raise Curable("The worker is stopping.") from None
+            raise
+        finally:
+            beside.cancel()
 
     @functools.wraps(step)
     async def run(argument: Any) -> Any:
         CURRENT_RUN.set(run_of(activity.info().workflow_id or ""))
-        beating = asyncio.create_task(beat())
         try:
-            return await step(argument)
+            return await until_shutdown(argument)
         except (Curable, Unavailable) as error:
             log.warning("%s will be tried again: %s", activity.info().activity_type, error)
             seconds = error.retry_after if isinstance(error, Curable) else None
@@ -57,7 +76,5 @@ def _heartbeating(step: Step) -> Step:
                 next_retry_delay=timedelta(seconds=seconds) if seconds else None,
                 category=ApplicationErrorCategory.BENIGN,  # or the SDK logs it again, with a traceback
             ) from None
-        finally:
-            beating.cancel()
 
     return run

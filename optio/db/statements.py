@@ -23,11 +23,11 @@ class _Compiled:
 
     def __init__(self, statement: Any, shape: Any, names: list[str]) -> None:
         self._sql = statement.compile(dialect=_DIALECT, cache_key=shape, column_keys=names)
-        self._writers = [
-            (name, bind.expanding, write)
+        self._writers = {
+            name: (bind.expanding, write)
             for bind, name in self._sql.bind_names.items()
             if (write := bind.type.dialect_impl(_DIALECT).bind_processor(_DIALECT))
-        ]
+        }
         self._types = [column.type for column in self._sql._result_columns]
         self._make_row: Callable[[tuple[Any, ...]], Any] | None = None
 
@@ -36,7 +36,7 @@ class _Compiled:
         for column in self._sql.insert_prefetch:
             default = column.default
             values[column.key] = default.arg(None) if default.is_callable else default.arg
-        for name, is_list, write in self._writers:
+        for name, (is_list, write) in self._writers.items():
             values[name] = list(map(write, values[name])) if is_list else write(values[name])
         if self._sql.post_compile_params:  # an IN, which takes a placeholder for each item
             expanded = self._sql.construct_expanded_state(values)

@@ -104,12 +104,12 @@ class Temporal:
             raise Curable(f"Temporal did not take a workflow: {error}") from error
 
     async def running(self) -> set[str]:
-        """The ids of this install's workflows. The list may be a moment behind."""
+        """The ids of this install's workflows. The list may be behind, and is empty if it cannot be had."""
         ours = f"TaskQueue = '{self.task_queue}' AND ExecutionStatus = 'Running'"
         try:
             return {each.id async for each in self.client.list_workflows(ours, rpc_timeout=RPC_TIMEOUT)}
-        except RPCError as error:
-            raise Curable(f"Temporal did not list the workflows: {error}") from error
+        except RPCError:
+            return set()
 
     async def _search_attributes(
         self, values: dict[SearchAttributeKey[str], str]

@@ -39,6 +39,7 @@ async def short_step(activity: Activity, argument: object, result_type: type[T])
         result_type=result_type,
         start_to_close_timeout=timedelta(minutes=10),
         retry_policy=_UNTIL_DONE,
+        local_retry_threshold=timedelta(milliseconds=1),  # a worker cannot stop while it retries by itself
     )
     return result
 

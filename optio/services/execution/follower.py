@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from optio.db import events, feed, logs, runs, turns
 from optio.db.database import Database
 from optio.domain.agents import LogEntry, LogType, Report
-from optio.domain.errors import Curable
+from optio.domain.errors import Curable, OptioError
 from optio.domain.lines import Lines
 from optio.domain.runs import State
 from optio.domain.text import cut, first_line
@@ -92,9 +92,8 @@ class Follower:
                 self._unstored += map(self._fit, entries)
                 if not self.report.unfinished:  # or a worker that took over would see half a text
                     await self._begin_storing(span.stop)
-            if len(output.data) == CHUNK and not output.exit:
-                continue  # more is waiting, and is parsed while the database takes this
-            await self._stored()
+            if len(output.data) < CHUNK or output.exit:  # or more is parsed while the database takes this
+                await self._stored()
             if heed:
                 await heed(self.report)
             if output.exit:
@@ -112,12 +111,15 @@ class Follower:
             try:
                 async with asyncio.timeout(self._stall_after_s):
                     output = await self._desk.runner.read(self._desk.turn.id, step, offset)
+                if not output:
+                    raise TurnStopped
+                return output
             except TimeoutError:
+                await self._stored()
                 await self._note_silence()
-                continue
-            if not output:
-                raise TurnStopped
-            return output
+            except OptioError:
+                await self._stored()  # a turn that has been closed takes no more lines
+                raise
 
     async def _begin_storing(self, read_to: int) -> None:
         await self._stored()

@@ -18,7 +18,7 @@ from optio.domain.reviews import MAX_VERDICT_BYTES, read_opinion
 from optio.domain.runs import Attention
 from optio.domain.turns import STOPPED, Ending, Outcome, curable, held
 from optio.forges.base import NewPull
-from optio.sandboxes.base import SandboxLost, TurnStopped
+from optio.sandboxes.base import RunnerUnreachable, SandboxLost, TurnStopped
 from optio.services.execution.desk import Desk, Desks
 from optio.services.execution.pool import Pool
 from optio.services.execution.turns import load_live, lost
@@ -143,6 +143,8 @@ class Delivery:
         try:
             written = await desk.runner.read_file(verdict_file(desk), MAX_VERDICT_BYTES)
             opinion = read_opinion((written or b"").decode(errors="replace"), desk.redact)
+        except RunnerUnreachable:
+            raise  # the verdict is still there, and need not be paid for again
         except (Curable, TooLarge) as error:
             return curable(str(error))
         async with self._db.autocommit() as tx:

@@ -1,7 +1,10 @@
 """One look at a task's pull request, and whatever follows from it."""
 
+import math
 import random
-from collections import Counter
+import statistics
+import time
+from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlsplit
@@ -42,7 +45,7 @@ class Watch:
     def __init__(self, db: Database, hosts: Hosts, settings: Settings) -> None:
         self._db, self._hosts, self._settings = db, hosts, settings
         self._busy_gap = timedelta(milliseconds=settings.pr_watch_interval)
-        self._under_way = Counter[object]()
+        self._under_way_since = defaultdict[object, list[float]](list)
 
     async def look(self, attempt: Attempt) -> float:
         """Returns the seconds until the next look."""
@@ -50,9 +53,10 @@ class Watch:
             run = await runs.find(tx, attempt.run_id)
         if not run or not is_watched(run, attempt.number):
             return 0
-        if self._under_way[host := urlsplit(run.repo_url).netloc] >= LOOKS_PER_HOST:
-            return self._soon()
-        self._under_way[host] += 1
+        others, now = self._under_way_since[urlsplit(run.repo_url).netloc], time.monotonic()
+        if len(others) >= LOOKS_PER_HOST:  # a well host has room in a moment, and one that hangs has not
+            return self._soon(1 + now - statistics.median(others))
+        others.append(now)
         try:
             return await self._look(run)
         except Curable as error:
@@ -61,11 +65,11 @@ class Watch:
             await self._record(run, ask_a_person(Attention.PULL_UNREADABLE, str(error)), {})
             return self._busy_gap.total_seconds() * 2
         finally:
-            self._under_way[host] -= 1
+            others.remove(now)
 
-    def _soon(self) -> float:
+    def _soon(self, within_s: float = math.inf) -> float:
         """At random, or all that were turned away together would come back together."""
-        return self._busy_gap.total_seconds() * random.uniform(0.1, 1)
+        return min(within_s, self._busy_gap.total_seconds()) * random.uniform(0.1, 1)
 
     async def _look(self, run: Run) -> float:
         assert run.pr_number

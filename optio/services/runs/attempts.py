@@ -17,6 +17,8 @@ from optio.services.runs import tasks
 from optio.temporal.client import Label, Temporal
 
 _BATCH = 50
+_ROUNDS = 6
+"""Each watch is asked after once in this many rounds, even if Temporal lists it."""
 _LABELS = (Run.kind, func.coalesce(Run.repo_url, Run.lane), Run.agent_type)
 _UNSENT = (
     select(OutboxRow.id, OutboxRow.record_id, OutboxRow.attempt, *_LABELS)
@@ -32,6 +34,7 @@ _FORGET = delete(OutboxRow).where(OutboxRow.id == func.any(bindparam("ids")))
 class Attempts:
     def __init__(self, db: Database, temporal: Temporal) -> None:
         self._db, self._temporal = db, temporal
+        self._round = 0
 
     async def read_stage(self, attempt: Attempt) -> Stage:
         async with self._db.autocommit() as tx:
@@ -68,14 +71,23 @@ class Attempts:
             await self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=True)
 
     async def reconcile(self) -> None:
-        """Give every live record its workflow again, should one have been terminated or lost."""
+        """Give every live record its workflow again, should one have been terminated or lost.
+
+        Watches may be thousands, so most are looked up in Temporal's list. That is not trusted for long,
+        since it may be kept in another store, and outlive the workflows.
+        """
         working = select(Run.id, Turn.attempt, *_LABELS).join(Turn).where(turns.IS_LIVE)
         watched = select(Run.id, Run.attempt, *_LABELS).where(
             Run.pr_state == PullState.OPEN, Run.state.in_(WATCHED)
         )
         async with self._db.autocommit() as tx:
-            live = await tx.execute(working.union_all(watched))
-        running = await self._temporal.running() if live else set()
-        for run_id, number, *label in live:
-            if (attempt := Attempt(run_id, number)).workflow_id not in running:
-                await self._temporal.ensure(attempt, Label(*label), wake=False)
+            at_work, watches = await tx.execute(working), await tx.execute(watched)
+        listed = await self._temporal.running() if watches else set()
+        doubtful = [
+            row
+            for row in watches
+            if row.id.int % _ROUNDS == self._round or Attempt(row.id, row.attempt).workflow_id not in listed
+        ]
+        for run_id, number, *label in at_work + doubtful:
+            await self._temporal.ensure(Attempt(run_id, number), Label(*label), wake=False)
+        self._round = (self._round + 1) % _ROUNDS
