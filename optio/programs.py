@@ -153,7 +153,7 @@ class Programs:
                 gateway=rattler.Gateway(cache_dir=cache / "repodata"),
                 virtual_packages=rattler.VirtualPackage.detect(),
             )
-            _say(f"  {len(records)} packages, {sum(record.size or 0 for record in records) >> 20} MB")
+            _say(f"  {sum(record.size or 0 for record in records) >> 20} MB")
             await rattler.install(
                 records,
                 prefix,

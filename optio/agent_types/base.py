@@ -17,7 +17,7 @@ _PASSING_STATUSES = (408, 409, 429)
 
 
 @dataclass(frozen=True)
-class Briefing:
+class Orders:
     recipe: Recipe
     program: str
     """The CLI's path in the sandbox."""
@@ -43,7 +43,7 @@ class Briefing:
 
 
 @dataclass(frozen=True)
-class Credential:
+class ModelKey:
     name: str
     routed: bool
     """The gateway holds it. Otherwise it goes to the CLI, whose own figures are then its usage."""
@@ -74,12 +74,12 @@ class AgentType(ABC):
     def may_call(self, recipe: Recipe, provider: Provider) -> bool:
         return True
 
-    def credential(self, recipe: Recipe, available: Collection[str]) -> Credential | None:
+    def credential(self, recipe: Recipe, available: Collection[str]) -> ModelKey | None:
         """The secret without which it cannot work, given the names of those that are set."""
         return None
 
     @abstractmethod
-    def launch(self, briefing: Briefing) -> Launch: ...
+    def launch(self, orders: Orders) -> Launch: ...
 
     @abstractmethod
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
@@ -102,8 +102,8 @@ class JsonLinesAgent(AgentType):
     def may_call(self, recipe: Recipe, provider: Provider) -> bool:
         return provider is self.provider(recipe)
 
-    def credential(self, recipe: Recipe, available: Collection[str]) -> Credential:
-        return Credential(self.provider(recipe).key_name, routed=True)
+    def credential(self, recipe: Recipe, available: Collection[str]) -> ModelKey:
+        return ModelKey(self.provider(recipe).key_name, routed=True)
 
     @abstractmethod
     def read_event(self, event: dict[str, Any], report: Report) -> Iterable[LogEntry]: ...

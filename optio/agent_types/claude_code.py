@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from optio.agent_types import mcp
-from optio.agent_types.base import Briefing, Credential, JsonLinesAgent, Launch, flags
+from optio.agent_types.base import JsonLinesAgent, Launch, ModelKey, Orders, flags
 from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
 from optio.domain.loose_json import count, dig
@@ -41,23 +41,23 @@ class ClaudeCode(JsonLinesAgent):
     def provider(self, recipe: Recipe) -> Provider:
         return Provider.ANTHROPIC
 
-    def credential(self, recipe: Recipe, available: Collection[str]) -> Credential:
+    def credential(self, recipe: Recipe, available: Collection[str]) -> ModelKey:
         key = Provider.ANTHROPIC.key_name
         if CLAUDE_TOKEN in available and key not in available:
-            return Credential(CLAUDE_TOKEN, routed=False)
-        return Credential(key, routed=True)
+            return ModelKey(CLAUDE_TOKEN, routed=False)
+        return ModelKey(key, routed=True)
 
-    def launch(self, briefing: Briefing) -> Launch:
-        recipe, mcp_config = briefing.recipe, briefing.mcp_config
-        servers, files = mcp.watched(briefing)
+    def launch(self, orders: Orders) -> Launch:
+        recipe, mcp_config = orders.recipe, orders.mcp_config
+        servers, files = mcp.watched(orders)
         options = {
             "--mcp-config": mcp_config,
             "--model": recipe.model,
             "--effort": recipe.effort,
             "--max-turns": recipe.max_turns,
-            "--resume": briefing.conversation,
+            "--resume": orders.conversation,
         }
-        argv = [briefing.program, "--print", "--output-format", "stream-json", "--verbose"]
+        argv = [orders.program, "--print", "--output-format", "stream-json", "--verbose"]
         argv += ["--input-format", "stream-json", "--replay-user-messages"]
         argv += ["--dangerously-skip-permissions", "--strict-mcp-config", *flags(options)]
         env = {
@@ -66,11 +66,11 @@ class ClaudeCode(JsonLinesAgent):
             "IS_SANDBOX": "1",  # or it refuses to skip permissions as root
             "MCP_TIMEOUT": str(mcp.START_TIMEOUT_S * 1000),
         }
-        if CLAUDE_TOKEN in briefing.secrets:
-            env[CLAUDE_TOKEN] = briefing.secrets[CLAUDE_TOKEN]
+        if CLAUDE_TOKEN in orders.secrets:
+            env[CLAUDE_TOKEN] = orders.secrets[CLAUDE_TOKEN]
         else:
-            env["ANTHROPIC_BASE_URL"] = briefing.url_of(Provider.ANTHROPIC)
-            env["ANTHROPIC_API_KEY"] = briefing.token
+            env["ANTHROPIC_BASE_URL"] = orders.url_of(Provider.ANTHROPIC)
+            env["ANTHROPIC_API_KEY"] = orders.token
         if not recipe.thinking:
             env["MAX_THINKING_TOKENS"] = "0"
         return Launch(argv, env, files | {mcp_config: json.dumps({"mcpServers": servers})})

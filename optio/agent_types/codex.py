@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from optio.agent_types import mcp
-from optio.agent_types.base import Briefing, JsonLinesAgent, Launch
+from optio.agent_types.base import JsonLinesAgent, Launch, Orders
 from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
 from optio.programs import NpmProgram
@@ -29,13 +29,13 @@ class Codex(JsonLinesAgent):
     def provider(self, recipe: Recipe) -> Provider:
         return Provider.OPENAI
 
-    def launch(self, briefing: Briefing) -> Launch:
-        servers, files = mcp.watched(briefing)
-        argv = [briefing.program, "exec", "--json", "--dangerously-bypass-approvals-and-sandbox"]
-        argv += ["--skip-git-repo-check", "--model", briefing.recipe.model or _DEFAULT_MODEL]
-        argv += ["resume", briefing.conversation, "-"] if briefing.conversation else []
+    def launch(self, orders: Orders) -> Launch:
+        servers, files = mcp.watched(orders)
+        argv = [orders.program, "exec", "--json", "--dangerously-bypass-approvals-and-sandbox"]
+        argv += ["--skip-git-repo-check", "--model", orders.recipe.model or _DEFAULT_MODEL]
+        argv += ["resume", orders.conversation, "-"] if orders.conversation else []
         # The built-in provider would first try a WebSocket, for seven seconds.
-        gateway = {"name": "Optio", "base_url": briefing.url_of(Provider.OPENAI), "env_key": "OPENAI_API_KEY"}
+        gateway = {"name": "Optio", "base_url": orders.url_of(Provider.OPENAI), "env_key": "OPENAI_API_KEY"}
         config = {
             "model_provider": "optio",
             "model_providers": {"optio": gateway | {"wire_api": "responses"}},
@@ -44,9 +44,9 @@ class Codex(JsonLinesAgent):
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},
             "features": {"plugins": False},  # or it clones a catalogue from GitHub at each start
-        } | ({"model_reasoning_effort": briefing.recipe.effort} if briefing.recipe.effort else {})
-        files[f"{briefing.home}/.codex/config.toml"] = "\n".join(_toml_pairs(config))
-        return Launch(argv, {"OPENAI_API_KEY": briefing.token}, files)
+        } | ({"model_reasoning_effort": orders.recipe.effort} if orders.recipe.effort else {})
+        files[f"{orders.home}/.codex/config.toml"] = "\n".join(_toml_pairs(config))
+        return Launch(argv, {"OPENAI_API_KEY": orders.token}, files)
 
     def read_event(self, event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
         match event:

@@ -4,21 +4,21 @@ import json
 from collections.abc import Iterable
 
 from optio.agent_types import mcp
-from optio.agent_types.base import CANNOT_RUN, AgentType, Briefing, Launch
+from optio.agent_types.base import CANNOT_RUN, AgentType, Launch, Orders
 from optio.domain.agents import LogEntry, LogType, Provider, Report
 from optio.domain.turns import SUCCEEDED, Outcome, curable, incurable
 
 
 class Command(AgentType):
-    def launch(self, briefing: Briefing) -> Launch:
+    def launch(self, orders: Orders) -> Launch:
         env = {
-            "OPTIO_MCP_CONFIG": briefing.mcp_config,
-            "ANTHROPIC_BASE_URL": briefing.url_of(Provider.ANTHROPIC),
-            "OPENAI_BASE_URL": briefing.url_of(Provider.OPENAI),
-            "GOOGLE_GEMINI_BASE_URL": briefing.url_of(Provider.GEMINI),
-        } | {provider.key_name: briefing.token for provider in Provider}
-        files = {briefing.mcp_config: json.dumps({"mcpServers": mcp.plain(briefing)})}
-        return Launch(["sh", "-c", briefing.recipe.command or ""], env, files, merge_stderr=True)
+            "OPTIO_MCP_CONFIG": orders.mcp_config,
+            "ANTHROPIC_BASE_URL": orders.url_of(Provider.ANTHROPIC),
+            "OPENAI_BASE_URL": orders.url_of(Provider.OPENAI),
+            "GOOGLE_GEMINI_BASE_URL": orders.url_of(Provider.GEMINI),
+        } | {provider.key_name: orders.token for provider in Provider}
+        files = {orders.mcp_config: json.dumps({"mcpServers": mcp.plain(orders)})}
+        return Launch(["sh", "-c", orders.recipe.command or ""], env, files, merge_stderr=True)
 
     def read(self, line: str, report: Report) -> Iterable[LogEntry]:
         if line.strip():

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from optio.agent_types import mcp
-from optio.agent_types.base import Briefing, Credential, JsonLinesAgent, Launch, flags
+from optio.agent_types.base import JsonLinesAgent, Launch, ModelKey, Orders, flags
 from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
 from optio.domain.loose_json import count, dig
@@ -44,35 +44,35 @@ class Copilot(JsonLinesAgent):
     def provider(self, recipe: Recipe) -> Provider:
         return Provider.ANTHROPIC if (recipe.model or "").startswith("claude") else Provider.OPENAI
 
-    def credential(self, recipe: Recipe, available: Collection[str]) -> Credential:
+    def credential(self, recipe: Recipe, available: Collection[str]) -> ModelKey:
         key = self.provider(recipe).key_name
         if COPILOT_TOKEN in available or key not in available:
-            return Credential(COPILOT_TOKEN, routed=False)
-        return Credential(key, routed=True)
+            return ModelKey(COPILOT_TOKEN, routed=False)
+        return ModelKey(key, routed=True)
 
-    def launch(self, briefing: Briefing) -> Launch:
-        recipe, mcp_config = briefing.recipe, briefing.mcp_config
-        servers, files = mcp.watched(briefing)
+    def launch(self, orders: Orders) -> Launch:
+        recipe, mcp_config = orders.recipe, orders.mcp_config
+        servers, files = mcp.watched(orders)
         extras = {"tools": ["*"], "timeout": mcp.START_TIMEOUT_S * 1000}
         files[mcp_config] = json.dumps({"mcpServers": {name: servers[name] | extras for name in servers}})
-        conversation = briefing.conversation or str(uuid4())
-        argv = ["sh", "-c", _ADD_EVENTS, "sh", conversation, briefing.program, "--output-format", "json"]
+        conversation = orders.conversation or str(uuid4())
+        argv = ["sh", "-c", _ADD_EVENTS, "sh", conversation, orders.program, "--output-format", "json"]
         argv += ["--allow-all", "--no-ask-user", "--no-auto-update", "--disable-client-telemetry"]
         argv += ["--disable-builtin-mcps", "--no-remote-export", "--additional-mcp-config", f"@{mcp_config}"]
-        argv += [f"--resume={conversation}" if briefing.conversation else f"--session-id={conversation}"]
+        argv += [f"--resume={conversation}" if orders.conversation else f"--session-id={conversation}"]
         argv += flags({"--model": recipe.model, "--reasoning-effort": recipe.effort})
-        token = briefing.secrets.get(COPILOT_TOKEN)
-        env = {COPILOT_TOKEN: token} if token else self._through_gateway(briefing)
-        return Launch(argv, env | {"COPILOT_PKG_CACHE_HOME": briefing.cache}, files)  # it unpacks 234 MB
+        token = orders.secrets.get(COPILOT_TOKEN)
+        env = {COPILOT_TOKEN: token} if token else self._through_gateway(orders)
+        return Launch(argv, env | {"COPILOT_PKG_CACHE_HOME": orders.cache}, files)  # it unpacks 234 MB
 
-    def _through_gateway(self, briefing: Briefing) -> dict[str, str]:
-        provider, model = self.provider(briefing.recipe), briefing.recipe.model or _MODEL_ON_A_KEY
+    def _through_gateway(self, orders: Orders) -> dict[str, str]:
+        provider, model = self.provider(orders.recipe), orders.recipe.model or _MODEL_ON_A_KEY
         return {
             "COPILOT_OFFLINE": "true",
             "COPILOT_MODEL": model,
             "COPILOT_PROVIDER_TYPE": provider,
-            "COPILOT_PROVIDER_BASE_URL": briefing.url_of(provider),
-            "COPILOT_PROVIDER_API_KEY": briefing.token,
+            "COPILOT_PROVIDER_BASE_URL": orders.url_of(provider),
+            "COPILOT_PROVIDER_API_KEY": orders.token,
             "COPILOT_PROVIDER_WIRE_API": "responses" if re.match("gpt-[5-9]", model) else "completions",
         }
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from optio.agent_types import mcp
-from optio.agent_types.base import Briefing, JsonLinesAgent, Launch, flags
+from optio.agent_types.base import JsonLinesAgent, Launch, Orders, flags
 from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import DEFAULT_GEMINI_MODEL, LogEntry, LogType, Provider, Recipe, Report
 from optio.domain.loose_json import dig
@@ -25,14 +25,14 @@ class Gemini(JsonLinesAgent):
     def provider(self, recipe: Recipe) -> Provider:
         return Provider.GEMINI
 
-    def launch(self, briefing: Briefing) -> Launch:
-        recipe, (servers, files) = briefing.recipe, mcp.watched(briefing)
+    def launch(self, orders: Orders) -> Launch:
+        recipe, (servers, files) = orders.recipe, mcp.watched(orders)
         options = {
             "--model": recipe.model or DEFAULT_GEMINI_MODEL,
             "--approval-mode": recipe.mode or "yolo",
-            "--resume": briefing.conversation,
+            "--resume": orders.conversation,
         }
-        argv = [briefing.program, "--output-format", "stream-json", "--skip-trust", *flags(options)]
+        argv = [orders.program, "--output-format", "stream-json", "--skip-trust", *flags(options)]
         extras = {"trust": True, "env": {name: f"${name}" for name in mcp.WAY_OUT}}
         settings = {
             "security": {"auth": {"selectedType": "gemini-api-key"}},
@@ -42,12 +42,12 @@ class Gemini(JsonLinesAgent):
             "mcpServers": {name: server | extras for name, server in servers.items()},
         }
         env = {
-            "GOOGLE_GEMINI_BASE_URL": briefing.url_of(Provider.GEMINI),
-            "GEMINI_API_KEY": briefing.token,
+            "GOOGLE_GEMINI_BASE_URL": orders.url_of(Provider.GEMINI),
+            "GEMINI_API_KEY": orders.token,
             "GEMINI_CLI_TRUST_WORKSPACE": "true",  # or it starts no MCP server
             "GEMINI_CLI_NO_RELAUNCH": "true",  # or it runs under a second Node
         }
-        return Launch(argv, env, files | {f"{briefing.home}/.gemini/settings.json": json.dumps(settings)})
+        return Launch(argv, env, files | {f"{orders.home}/.gemini/settings.json": json.dumps(settings)})
 
     def read_event(self, event: dict[str, Any], report: Report) -> Iterator[LogEntry]:
         match event:

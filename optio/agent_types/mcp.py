@@ -6,7 +6,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from optio.agent_types.base import Briefing
+from optio.agent_types.base import Orders
 from optio.agent_types.stdio_server import PATIENCE_S
 from optio.domain.agents import LogEntry, LogType, Report
 from optio.domain.mcp import StdioServer, filled, not_connected
@@ -20,23 +20,23 @@ WAY_OUT = ["http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY",
 """What a stdio server needs of the environment, which some CLIs hide from it."""
 
 
-def plain(briefing: Briefing) -> Servers:
+def plain(orders: Orders) -> Servers:
     return {
-        name: server.model_dump() | {"env": filled(server.env, briefing.secrets)}
+        name: server.model_dump() | {"env": filled(server.env, orders.secrets)}
         if isinstance(server, StdioServer)
-        else {"type": "http"} | _at_gateway(briefing, name)
-        for name, server in briefing.recipe.mcp_servers.items()
+        else {"type": "http"} | _at_gateway(orders, name)
+        for name, server in orders.recipe.mcp_servers.items()
     }
 
 
-def watched(briefing: Briefing) -> tuple[Servers, dict[str, str]]:
+def watched(orders: Orders) -> tuple[Servers, dict[str, str]]:
     """With each stdio server behind `stdio_server.py`, and the files that this takes."""
-    servers, script = plain(briefing), f"{briefing.home}/mcp/stdio_server.py"
+    servers, script = plain(orders), f"{orders.home}/mcp/stdio_server.py"
     needed: dict[str, str] = {}
     for name, server in servers.items():
         if server["type"] == "stdio":
-            config = f"{briefing.home}/mcp/{name}.json"
-            needed |= {script: _script(), config: json.dumps(server | _at_gateway(briefing, name))}
+            config = f"{orders.home}/mcp/{name}.json"
+            needed |= {script: _script(), config: json.dumps(server | _at_gateway(orders, name))}
             servers[name] = {"type": "stdio", "command": "python3", "args": ["-IS", script, config]}
     return servers, needed
 
@@ -50,9 +50,9 @@ def check(statuses: Any, report: Report) -> Iterator[LogEntry]:
                 yield LogEntry(LogType.ERROR, report.fatal)
 
 
-def _at_gateway(briefing: Briefing, name: str) -> dict[str, Any]:
-    headers = {"Authorization": f"Bearer {briefing.token}"}
-    return {"url": f"{briefing.gateway_url}/mcp/{name}", "headers": headers}
+def _at_gateway(orders: Orders, name: str) -> dict[str, Any]:
+    headers = {"Authorization": f"Bearer {orders.token}"}
+    return {"url": f"{orders.gateway_url}/mcp/{name}", "headers": headers}
 
 
 @cache

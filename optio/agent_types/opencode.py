@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from optio.agent_types import mcp
-from optio.agent_types.base import Briefing, JsonLinesAgent, Launch, flags
+from optio.agent_types.base import JsonLinesAgent, Launch, Orders, flags
 from optio.agent_types.entries import failure, said, text_of, tool_result, tool_use
 from optio.domain.agents import LogEntry, LogType, Provider, Recipe, Report
 from optio.domain.loose_json import dig
@@ -37,10 +37,10 @@ class OpenCode(JsonLinesAgent):
     def provider(self, recipe: Recipe) -> Provider:
         return _ROUTES.get(_split(recipe)[0], _ANY_OTHER)[0]
 
-    def launch(self, briefing: Briefing) -> Launch:
-        (maker, model), (servers, files) = _split(briefing.recipe), mcp.watched(briefing)
+    def launch(self, orders: Orders) -> Launch:
+        (maker, model), (servers, files) = _split(orders.recipe), mcp.watched(orders)
         provider, version, client = _ROUTES.get(maker, _ANY_OTHER)
-        access = {"baseURL": briefing.url_of(provider) + version, "apiKey": briefing.token}
+        access = {"baseURL": orders.url_of(provider) + version, "apiKey": orders.token}
         config = {
             "provider": {maker: {"npm": client, "options": access, "models": {model: {}}}},
             "enabled_providers": [maker],
@@ -50,10 +50,10 @@ class OpenCode(JsonLinesAgent):
         }
         options = {
             "--model": f"{maker}/{model}",
-            "--agent": briefing.recipe.mode,
-            "--session": briefing.conversation,
+            "--agent": orders.recipe.mode,
+            "--session": orders.conversation,
         }
-        argv = [briefing.program, "run", "--format", "json", "--auto", "--thinking", "--title", "task"]
+        argv = [orders.program, "run", "--format", "json", "--auto", "--thinking", "--title", "task"]
         env = {f"OPENCODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF}
         return Launch(argv + flags(options), env | {"OPENCODE_CONFIG_CONTENT": json.dumps(config)}, files)
 

@@ -31,7 +31,7 @@ async def list_issues(
 
 
 @routes.post("/issues/assign", status_code=201, responses={201: {"model": OneTask}})
-async def assign_issue(core: Services, start: Start, wish: assigning.Assignment) -> Json:
+async def assign_issue(core: Services, start: Start, wish: assigning.IssueAssignment) -> Json:
     """Queue a task for an issue, which then gets a label and a comment. 409 while it has a task at work."""
     draft = await assigning.prepare(core, start.caller, wish)
 

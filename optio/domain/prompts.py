@@ -32,7 +32,7 @@ You have no access to the git host's API.
 
 
 @dataclass(frozen=True)
-class Assignment:
+class RepoAssignment:
     task_id: UUID
     title: str
     prompt: str

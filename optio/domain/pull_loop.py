@@ -4,21 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from fnmatch import filter as matching
-from uuid import UUID
 
-from pydantic import Field
-
+from optio.domain.pull_memory import Memory, at_head
+from optio.domain.pull_standing import Family, OwnReview, change_requests, trusted_reviews
 from optio.domain.pulls import Check, CheckState, Mergeability, PullState, Review, Rules, Snapshot, Verdict
-from optio.domain.reviews import REVIEWER, Opinion, ReviewTrigger
+from optio.domain.reviews import REVIEWER, ReviewTrigger
 from optio.domain.runs import Attention, Move, State, ask_a_person
 from optio.domain.text import cut
-from optio.domain.values import Record
 
 _CONFLICT_KEY = "conflict"
-
-
-def task_branch(task_id: UUID, redone_in_attempt: int | None = None) -> str:
-    return f"optio/task-{task_id}" + (f"-{redone_in_attempt}" if redone_in_attempt else "")
 
 
 @dataclass(frozen=True)
@@ -38,107 +32,12 @@ class Policy:
     """The review agent's, even if only a person starts it."""
 
 
-@dataclass(frozen=True)
-class OwnReview:
-    id: UUID
-    head_sha: str
-    opinion: Opinion | None = None
-    failure: str | None = None
-
-    @property
-    def is_under_way(self) -> bool:
-        return not (self.opinion or self.failure)
-
-    @property
-    def key(self) -> str:
-        return f"own review {self.id}"
-
-
-@dataclass(frozen=True)
-class Family:
-    """What the task's subtasks have to say about its merge."""
-
-    review: OwnReview | None = None
-    """The latest."""
-    unfinished: tuple[str, ...] = ()
-    stopped: tuple[str, ...] = ()
-
-    def review_of(self, head_sha: str) -> OwnReview | None:
-        return self.review if self.review and self.review.head_sha == head_sha else None
-
-
-class Briefing(Record):
-    """What the agent's next turn is told. It counts as handled once that turn's work is pushed."""
-
-    text: str
-    about: list[str]
-    heard: dict[str, int]
-
-
-class Memory(Record):
-    """What earlier looks saw. One look cannot tell "no CI" from "no checks yet"."""
-
-    head_sha: str
-    """The commit that was pushed, or the head that was seen since."""
-    head_since: datetime
-    head_seen: bool = False
-    base_sha: str = ""
-    base_moved_at: datetime | None = None
-    picture: str = ""
-    """The checks' states, and whether there is a conflict. A merge waits until it stops changing."""
-    picture_since: datetime
-    handled: dict[str, list[str]] = Field(default_factory=dict)
-    """By commit, the keys of the trouble for which the agent has had a turn."""
-    heard: dict[str, int] = Field(default_factory=dict)
-    """By reviewer, the last review that the agent was given."""
-    briefing: Briefing | None = None
-    resumes: int = 0
-    """Automatic ones, since a person last stepped in."""
-
-    def has_handled(self, key: str) -> bool:
-        return key in self.handled.get(self.head_sha, ())
-
-
-def pushed(head_sha: str, now: datetime, earlier: Memory | None = None) -> Memory:
-    """After a turn, whether or not it made a commit."""
-    if earlier and (given := earlier.briefing):
-        about = [*earlier.handled.get(earlier.head_sha, ()), *given.about]
-        done = {"handled": earlier.handled | {earlier.head_sha: about}, "heard": earlier.heard | given.heard}
-        earlier = earlier.model_copy(update=done)
-    return _at(head_sha, now, earlier)
-
-
-def _at(head_sha: str, now: datetime, earlier: Memory | None) -> Memory:
-    kept = earlier.model_dump(include={"handled", "heard", "resumes"}) if earlier else {}
-    return Memory(head_sha=head_sha, head_since=now, picture_since=now, **kept)
-
-
-def after_a_person(memory: Memory | None) -> Memory | None:
-    return memory and memory.model_copy(update={"resumes": 0})
-
-
-def briefed(prompt: str | None, memory: Memory | None) -> str | None:
-    """What a person who resumes or retries a task has to say, and then what its pull request needs."""
-    if not (memory and memory.briefing):
-        return prompt
-    return f"{prompt}\n\n{memory.briefing.text}" if prompt else memory.briefing.text
-
-
-def trusting(snapshot: Snapshot, bots: Collection[str]) -> Snapshot:
-    listed = {bot.casefold().removeprefix("@") for bot in bots}
-    reviews = (
-        replace(review, trusted=True, steers=True) if review.author.casefold() in listed else review
-        for review in snapshot.reviews
-    )
-    return replace(snapshot, reviews=tuple(reviews))
-
-
 def remember(memory: Memory, snapshot: Snapshot, policy: Policy, now: datetime) -> Memory:
     head = snapshot.pull.head_sha
     if head != memory.head_sha:
         if not memory.head_seen and now - memory.head_since < policy.grace:
             return memory  # the host may still be showing the commit before ours, with its checks
-        memory = _at(head, now, memory)
+        memory = at_head(head, now, memory)
     if memory.base_sha not in ("", snapshot.base_sha):
         memory = memory.model_copy(update={"base_moved_at": now})
     checks = sorted(f"{check.name}={check.state}" for check in snapshot.checks)
@@ -343,7 +242,9 @@ def _await_checks(snapshot: Snapshot, policy: Policy, head_age: timedelta) -> Ac
 
 def held_by(rules: Rules, snapshot: Snapshot, refusal: str | None = None) -> Move:
     pull, passed = snapshot.pull, [each.name for each in snapshot.checks if each.state is CheckState.PASSED]
-    lacking = rules.approvals - sum(review.verdict is Verdict.APPROVED for review in _trusted(snapshot))
+    lacking = rules.approvals - sum(
+        review.verdict is Verdict.APPROVED for review in trusted_reviews(snapshot)
+    )
     demands = [f"{lacking} more approving review{'s' * (lacking > 1)}"] if lacking > 0 else []
     demands += [
         f"the check {name}" for name in rules.checks if not (name in passed or matching(passed, name))
@@ -370,31 +271,6 @@ def next_look(memory: Memory, policy: Policy, now: datetime, busy_gap: timedelta
     is_busy = f"={CheckState.PENDING}" in memory.picture and now - memory.head_since < policy.timeout
     gap = min(max(quiet / 4, busy_gap / 15), busy_gap if is_busy else busy_gap * 20)
     return min(gap, policy.settle - quiet) if quiet < policy.settle else gap
-
-
-def change_requests(snapshot: Snapshot) -> list[Review]:
-    return [review for review in _trusted(snapshot) if review.verdict is Verdict.CHANGES_REQUESTED]
-
-
-def checks_status(snapshot: Snapshot) -> str:
-    states = {check.state for check in snapshot.checks}
-    if states <= {CheckState.PASSED}:
-        return "passing" if states else "none"
-    return "pending" if CheckState.PENDING in states and CheckState.FAILED not in states else "failing"
-
-
-def review_status(snapshot: Snapshot, own: OwnReview | None = None) -> str:
-    verdicts = {review.verdict for review in _trusted(snapshot)}
-    if own and own.opinion:
-        verdicts.add(Verdict.APPROVED if own.opinion.approves else Verdict.CHANGES_REQUESTED)
-    for verdict in (Verdict.CHANGES_REQUESTED, Verdict.APPROVED):
-        if verdict in verdicts:
-            return verdict
-    return "pending" if snapshot.reviews or own else "none"
-
-
-def _trusted(snapshot: Snapshot) -> list[Review]:
-    return [review for review in snapshot.reviews if review.trusted]
 
 
 def _authors(reviews: Collection[Review]) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from uuid import UUID
 
 
 class Kind(StrEnum):
@@ -105,3 +106,7 @@ class Move:
 
 def ask_a_person(reason: Attention, message: str) -> Move:
     return Move(State.NEEDS_ATTENTION, reason, message)
+
+
+def task_branch(task_id: UUID, redone_in_attempt: int | None = None) -> str:
+    return f"optio/task-{task_id}" + (f"-{redone_in_attempt}" if redone_in_attempt else "")

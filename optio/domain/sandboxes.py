@@ -77,4 +77,4 @@ class SandboxSpec(Record):
         return self
 
 
-DEFAULT_KIND = SandboxSpec()
+DEFAULT_SPEC = SandboxSpec()

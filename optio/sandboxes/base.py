@@ -6,7 +6,7 @@ from typing import Protocol
 from uuid import UUID
 
 from optio.domain.errors import Curable, OptioError
-from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
+from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
 from optio.programs import NpmProgram
 
 
@@ -117,7 +117,7 @@ class Sandboxes(Protocol):
     async def check(self) -> None:
         """Raise `CannotStart`, naming the ways out, if this kind of sandbox cannot work here."""
 
-    async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_KIND) -> None:
+    async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_SPEC) -> None:
         """Return once it is ready. Repeated or simultaneous calls make one, and never revive a dead one.
 
         Raises `Incurable` or `Curable` if it cannot be made, and `SandboxLost` if it has died.

@@ -18,7 +18,7 @@ from pathlib import Path
 from uuid import UUID
 
 from optio.domain.errors import Curable, Incurable
-from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
+from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
 from optio.programs import NpmProgram, Programs, locked
 from optio.sandboxes import bubblewrap, bundle, machine, unix
 from optio.sandboxes.base import Runner, RunnerUnreachable, SandboxLost
@@ -44,7 +44,7 @@ class BareSandboxes:
     async def check(self) -> None:
         pass
 
-    async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_KIND) -> None:
+    async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_SPEC) -> None:
         await self.check()
         folder = self._folders / str(sandbox)
         async with self._no_launch_under_way():

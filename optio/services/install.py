@@ -22,10 +22,12 @@ async def prepare(db: Database, vault: Vault, admin_token: str | None) -> UUID:
         vault.open(install.key_check)
         await events.adopt_restored(tx)
         if admin_token:
-            await tx.execute(delete(ApiKey).where(ApiKey.purpose == keys.Purpose.ADMIN_TOKEN))
+            await tx.execute(delete(ApiKey).where(ApiKey.purpose == keys.KeyPurpose.ADMIN_TOKEN))
             await tx.execute(delete(ApiKey).where(ApiKey.digest == keys.digest(admin_token)))
             owner = await keys.first_owner(tx)
-            await keys.create(tx, owner, "OPTIO_ADMIN_TOKEN", admin_token, purpose=keys.Purpose.ADMIN_TOKEN)
+            await keys.create(
+                tx, owner, "OPTIO_ADMIN_TOKEN", admin_token, purpose=keys.KeyPurpose.ADMIN_TOKEN
+            )
     return install.id
 
 

@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from optio.agent_types import AGENT_TYPES
-from optio.agent_types.base import Briefing, Credential
+from optio.agent_types.base import ModelKey, Orders
 from optio.domain.agents import AgentSettings, Recipe, with_agent_settings
 from optio.domain.errors import Invalid
 from optio.domain.mcp import require_stdio_secrets, secrets_named
@@ -33,15 +33,13 @@ ANTHROPIC, OPENAI, GEMINI = "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_K
 )
 def test_the_credential(agent, model, available, needed):
     credential = AGENT_TYPES[agent].credential(Recipe(agent_type=agent, model=model), available)
-    assert credential == Credential(needed, routed=needed not in (CLAUDE, COPILOT))
+    assert credential == ModelKey(needed, routed=needed not in (CLAUDE, COPILOT))
 
 
 @pytest.mark.parametrize(("agent", "name"), [("claude-code", CLAUDE), ("copilot", COPILOT)])
 def test_a_credential_that_cannot_be_routed_goes_to_the_cli(agent, name):
-    briefing = Briefing(
-        Recipe(agent_type=agent), "cli", "/homes/a", "http://gateway", "t", None, {name: "own"}
-    )
-    env = AGENT_TYPES[agent].launch(briefing).env
+    orders = Orders(Recipe(agent_type=agent), "cli", "/homes/a", "http://gateway", "t", None, {name: "own"})
+    env = AGENT_TYPES[agent].launch(orders).env
     assert (env[name], "http://gateway" in str(env)) == ("own", False)
 
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 from kubernetes import client
 
-from optio.domain.sandboxes import DEFAULT_KIND
+from optio.domain.sandboxes import DEFAULT_SPEC
 from optio.sandboxes.kubernetes.manifest import INSTALL_LABEL, manifest, pod_name
 from optio.settings import Settings
 from tests import test_containment
@@ -160,7 +160,7 @@ def test_an_unknown_pod_is_removed_only_if_it_is_of_this_install(server, namespa
     settings = Settings(gateway_url=server.env["OPTIO_GATEWAY_URL"], agent_image=cluster.AGENT)
     theirs, ours = uuid4(), uuid4()
     for sandbox, owner in (theirs, uuid4()), (ours, install):
-        cluster.admin().create_namespaced_pod(namespace, manifest(sandbox, DEFAULT_KIND, owner, settings))
+        cluster.admin().create_namespaced_pod(namespace, manifest(sandbox, DEFAULT_SPEC, owner, settings))
     until(lambda: pod_name(ours) not in pods(namespace))
     assert not pods(namespace)[pod_name(theirs)].metadata.deletion_timestamp
 

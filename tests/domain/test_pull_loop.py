@@ -6,21 +6,9 @@ from uuid import UUID
 import pytest
 
 from optio.domain import feedback
-from optio.domain.pull_loop import (
-    Briefing,
-    Family,
-    Fix,
-    Merge,
-    OwnReview,
-    Policy,
-    Rest,
-    StartReview,
-    Wait,
-    decide,
-    pushed,
-    remember,
-    trusting,
-)
+from optio.domain.pull_loop import Fix, Merge, Policy, Rest, StartReview, Wait, decide, remember
+from optio.domain.pull_memory import Briefing, pushed
+from optio.domain.pull_standing import Family, OwnReview, trusting
 from optio.domain.pulls import Check, CheckState, Mergeability, Pull, PullState, Review, Snapshot, Verdict
 from optio.domain.reviews import Opinion, ReviewTrigger
 from optio.domain.runs import Attention, Move, State

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from optio.db.columns import Id, Json, Now, RunId, Stored, Table, TransactionId, Updated, WorkspaceId
 from optio.domain.addresses import GitPlatform
 from optio.domain.agents import AgentName
-from optio.domain.pull_loop import Memory
+from optio.domain.pull_memory import Memory
 from optio.domain.pulls import PullState
 from optio.domain.repos import TaskOptions
 from optio.domain.reviews import Assessment

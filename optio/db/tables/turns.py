@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from optio.db.columns import Id, Json, Now, RunId, Stored, Table
 from optio.domain.agents import Recipe, Report
 from optio.domain.runs import Kind
-from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
+from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
 from optio.domain.turns import Outcome
 
 
@@ -20,7 +20,7 @@ class Sandbox(Table):
     """Null for a spare, which no run has used."""
     shape: Mapped[str | None]
     """Stands for the secrets that its runs hold. Only runs of one shape may share it."""
-    spec: Mapped[SandboxSpec] = mapped_column(Stored(SandboxSpec), default=DEFAULT_KIND)
+    spec: Mapped[SandboxSpec] = mapped_column(Stored(SandboxSpec), default=DEFAULT_SPEC)
     retired: Mapped[bool] = mapped_column(default=False)
     used_at: Mapped[Now]
     ready_at: Mapped[datetime | None]

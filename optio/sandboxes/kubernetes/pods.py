@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from uuid import UUID, uuid4
 
 from optio.domain.errors import CannotStart, Curable, Incurable, OptioError
-from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
+from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
 from optio.programs import NpmProgram, Programs
 from optio.sandboxes.base import Runner, RunnerUnreachable, SandboxLost
 from optio.sandboxes.connection import Connection, OtherProtocol
@@ -55,14 +55,14 @@ class PodSandboxes:
         try:
             if denied := [" ".join(need) for need in needed if not await self._cluster.allows(*need)]:
                 raise Incurable(f"Optio may not {', '.join(denied)}. See docs/kubernetes.md for its Role.")
-            trial = manifest(uuid4(), DEFAULT_KIND, self._install, self._settings)
+            trial = manifest(uuid4(), DEFAULT_SPEC, self._install, self._settings)
             await self._cluster.create(trial, dry_run=True)
         except OptioError as error:
             if "exceeded quota" not in str(error):  # running agents may be what fills it
                 where = f"namespace {self._settings.namespace} (OPTIO_NAMESPACE)"
                 raise CannotStart(f"Pods cannot run in {where}. {error}") from error
 
-    async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_KIND) -> None:
+    async def create(self, sandbox: UUID, spec: SandboxSpec = DEFAULT_SPEC) -> None:
         image = spec.image or self._settings.agent_image
         fence = await Fence.around_gateway(self._settings) if spec.is_restricted else None
         if fence:

@@ -21,7 +21,7 @@ SOCKET_TICKET_LIFE = timedelta(seconds=30)
 _LAST_USE_PRECISION = timedelta(minutes=1)
 
 
-class Purpose(StrEnum):
+class KeyPurpose(StrEnum):
     PERSONAL = "personal"
     ADMIN_TOKEN = "admin-token"
     SOCKET = "socket"
@@ -58,7 +58,7 @@ async def authenticate(
     tx: Transaction, token: str, workspace_id: UUID | None, *, for_socket: bool = False
 ) -> Caller:
     found = await tx.row(_CALLER, digest=digest(token), workspace_id=workspace_id)
-    if found and found.purpose == Purpose.SOCKET:
+    if found and found.purpose == KeyPurpose.SOCKET:
         ticket = delete(ApiKey).where(ApiKey.id == found.id).returning(ApiKey.id)
         found = found if for_socket and await tx.value(ticket) is not None else None
     if not found and (agent := await agents.holder_of(tx, digest(token))):
@@ -67,7 +67,7 @@ async def authenticate(
         raise Unauthenticated("That token is unknown, expired or revoked.")
     if not found.last_used_at or datetime.now(UTC) - found.last_used_at > _LAST_USE_PRECISION:
         await tx.execute(update(ApiKey).where(ApiKey.id == found.id).values(last_used_at=func.now()))
-    key_id = found.id if found.purpose != Purpose.SOCKET else UUID(found.name) if found.name else None
+    key_id = found.id if found.purpose != KeyPurpose.SOCKET else UUID(found.name) if found.name else None
     return replace(members.caller_from(found), key_id=key_id)
 
 
@@ -102,7 +102,7 @@ async def create(
     name: str,
     token: str,
     expires_at: datetime | None = None,
-    purpose: Purpose = Purpose.PERSONAL,
+    purpose: KeyPurpose = KeyPurpose.PERSONAL,
     *,
     made_from: bytes | None = None,
 ) -> ApiKey:
@@ -122,15 +122,17 @@ async def create(
 
 
 async def socket_ticket(tx: Transaction, caller: Caller) -> str:
-    await tx.execute(delete(ApiKey).where(ApiKey.purpose == Purpose.SOCKET, ApiKey.expires_at < func.now()))
+    await tx.execute(
+        delete(ApiKey).where(ApiKey.purpose == KeyPurpose.SOCKET, ApiKey.expires_at < func.now())
+    )
     token = new_token()
     expires_at = datetime.now(UTC) + SOCKET_TICKET_LIFE
-    await create(tx, caller, str(caller.key_id or ""), token, expires_at, Purpose.SOCKET)
+    await create(tx, caller, str(caller.key_id or ""), token, expires_at, KeyPurpose.SOCKET)
     return token
 
 
 async def listing(tx: Transaction, caller: Caller) -> list[ApiKey]:
-    own = select(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.purpose == Purpose.PERSONAL)
+    own = select(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.purpose == KeyPurpose.PERSONAL)
     return await tx.all(own.where(_HAS_ITS_SOURCE).order_by(ApiKey.created_at.desc()))
 
 

@@ -8,7 +8,7 @@ from optio.db import feed
 from optio.db.database import Transaction
 from optio.db.tables import Sandbox, Turn
 from optio.db.turns import IS_LIVE
-from optio.domain.sandboxes import DEFAULT_KIND, SandboxSpec
+from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
 from optio.services.execution.plans import Plan
 
 IS_SPARE = Sandbox.lane.is_(None) & ~Sandbox.retired
@@ -34,7 +34,7 @@ async def keep_warm(tx: Transaction, lane: str, shape: str, plan: Plan, count: i
 
 async def _add(tx: Transaction, lane: str, shape: str, spec: SandboxSpec) -> UUID:
     tx.hint(feed.SANDBOXES)
-    if spec == DEFAULT_KIND:
+    if spec == DEFAULT_SPEC:
         spare = select(Sandbox.id).where(IS_SPARE).limit(1).scalar_subquery()
         claim = update(Sandbox).where(Sandbox.id == spare).values(lane=lane, shape=shape, used_at=func.now())
         if claimed := await tx.value(claim.returning(Sandbox.id)):

@@ -8,7 +8,7 @@ from uuid import UUID
 from sqlalchemy import func
 
 from optio.agent_types import AGENT_TYPES
-from optio.agent_types.base import Briefing, Credential
+from optio.agent_types.base import ModelKey, Orders
 from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import Run, Turn
@@ -100,7 +100,7 @@ class Turns:
             await turns.amend(tx, turn_id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now())
         return outcome.ending is Ending.SUCCEEDED
 
-    async def _start(self, turn: Turn, run: Run) -> tuple[Desk, Follower, Credential | None]:
+    async def _start(self, turn: Turn, run: Run) -> tuple[Desk, Follower, ModelKey | None]:
         if turn.stopped and not turn.started_at:
             raise TurnStopped
         secrets = self._desks.unseal(turn) if turn.sealed_secrets else await self._read_secrets(turn, run)
@@ -180,7 +180,7 @@ class Turns:
             {credential.name: secrets[credential.name]} if credential and not credential.routed else {}
         )
         launch = agent.launch(
-            Briefing(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation, held)
+            Orders(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation, held)
         )
         without_repo = _app_setting if desk.run.kind is Kind.APP_TASK else _standalone_setting
         setting = await self._worktrees.setting(desk) if desk.run.repo_url else without_repo(desk)

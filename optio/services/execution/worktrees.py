@@ -8,7 +8,7 @@ from optio.db.database import Database
 from optio.domain.addresses import parse_repo
 from optio.domain.agents import Purpose
 from optio.domain.errors import Curable, Incurable
-from optio.domain.prompts import TASK_FILE, Assignment
+from optio.domain.prompts import TASK_FILE, RepoAssignment
 from optio.domain.repos import merges_automatically
 from optio.domain.reviews import review_prompt
 from optio.domain.submodules import is_relative
@@ -122,7 +122,7 @@ class Worktrees:
             run = await runs.get(tx, desk.run.id)
             repo = await repos.settings_of(tx, run)
             wrapper = await templates.effective(tx, run.workspace_id, run.repo_url)
-        assignment = Assignment(
+        assignment = RepoAssignment(
             task_id=run.id,
             title=run.title,
             prompt=run.prompt,

@@ -23,7 +23,7 @@ from optio.services.pulls import repos
 from optio.services.runs import tasks
 
 
-class Assignment(Record):
+class IssueAssignment(Record):
     repo_id: UUID
     issue_number: int = Field(ge=1, lt=1 << 31)
     title: Name | None = None
@@ -41,13 +41,13 @@ class Draft:
     agent_type: AgentName | None = None
 
 
-async def assign(core: Core, caller: Caller, wish: Assignment) -> Run:
+async def assign(core: Core, caller: Caller, wish: IssueAssignment) -> Run:
     draft = await prepare(core, caller, wish)
     async with core.db.transaction() as tx:
         return await hand_over(tx, caller, draft)
 
 
-async def prepare(core: Core, caller: Caller, wish: Assignment) -> Draft:
+async def prepare(core: Core, caller: Caller, wish: IssueAssignment) -> Draft:
     """The part that asks the host, and so stays out of a transaction."""
     async with core.db.autocommit() as tx:
         repo = await repos.get(tx, caller, wish.repo_id)

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Mapping
 
 from optio.domain import feedback
-from optio.domain.pull_loop import Briefing, Trouble
+from optio.domain.pull_loop import Trouble
+from optio.domain.pull_memory import Briefing
 from optio.domain.pulls import Pull
 from optio.domain.reviews import REVIEWER
 from optio.forges.base import Forge

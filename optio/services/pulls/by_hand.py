@@ -8,11 +8,11 @@ from sqlalchemy import select
 
 from optio.db import outbox
 from optio.db.tables import Run
-from optio.domain import pull_loop
+from optio.domain import pull_standing
 from optio.domain.access import Caller
 from optio.domain.errors import Curable, Invalid
 from optio.domain.issues import parse_pull
-from optio.domain.pull_loop import Family, OwnReview
+from optio.domain.pull_standing import Family, OwnReview
 from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState, Snapshot
 from optio.domain.repos import RepoSettings
 from optio.domain.runs import WATCHED
@@ -53,8 +53,8 @@ async def status(core: Core, caller: Caller, pr_url: str) -> PullStatus:
     snapshot = (found := await _find(core, caller, pr_url)).snapshot
     mergeability = snapshot.mergeability
     return PullStatus(
-        checks_status=pull_loop.checks_status(snapshot),
-        review_status=pull_loop.review_status(snapshot, found.review),
+        checks_status=pull_standing.checks_status(snapshot),
+        review_status=pull_standing.review_status(snapshot, found.review),
         mergeable=None if mergeability is Mergeability.UNKNOWN else mergeability is not Mergeability.CONFLICT,
         pr_state=snapshot.pull.state,
         head_sha=snapshot.pull.head_sha,
@@ -88,7 +88,7 @@ def _obstacle(snapshot: Snapshot, settings: RepoSettings, review: OwnReview | No
     unpassed = [check.name for check in snapshot.checks if check.state is not CheckState.PASSED]
     if unpassed := unpassed + [name for name in settings.required_checks if name.casefold() not in reported]:
         return f"these checks have not passed: {', '.join(unpassed)}"
-    if requests := pull_loop.change_requests(snapshot):
+    if requests := pull_standing.change_requests(snapshot):
         return f"{', '.join(review.author for review in requests)} asked for changes"
     if review and review.is_under_way:
         return "the review agent has not finished"
@@ -109,5 +109,5 @@ async def _find(core: Core, caller: Caller, pr_url: str) -> _Found:
         raise Invalid(f"{url} is not one of this workspace's repos. Have an admin add it.")
     settings = repo.settings if repo else RepoSettings()
     forge = (await core.hosts.open(Reach(caller.workspace_id, caller.user_id, url), platform)).forge
-    snapshot = pull_loop.trusting(await forge.snapshot(number), settings.trusted_bots)
+    snapshot = pull_standing.trusting(await forge.snapshot(number), settings.trusted_bots)
     return _Found(forge, snapshot, settings, tasks, family.review_of(snapshot.pull.head_sha))

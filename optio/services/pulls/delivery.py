@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import Run, Turn
-from optio.domain import pull_loop
+from optio.domain import pull_memory
 from optio.domain.agents import Purpose
 from optio.domain.errors import Curable, Incurable, TooLarge
 from optio.domain.prompts import pull_text
@@ -134,7 +134,7 @@ class Delivery:
                 pr_number=pull.number,
                 pr_state=PullState.OPEN,  # until the watch says otherwise, and acts on it
                 pr_checks_status=None,
-                pr_memory=pull_loop.pushed(turn.pushed_sha or "", datetime.now(UTC), earlier=run.pr_memory),
+                pr_memory=pull_memory.pushed(turn.pushed_sha or "", datetime.now(UTC), earlier=run.pr_memory),
             )
 
     async def _post(self, turn: Turn, run: Run) -> Outcome | None:

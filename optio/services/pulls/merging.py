@@ -4,7 +4,8 @@ from optio.db import runs
 from optio.db.database import Database
 from optio.db.tables import Run
 from optio.domain.ci_files import ci_files
-from optio.domain.pull_loop import Family, Wait, held_by
+from optio.domain.pull_loop import Wait, held_by
+from optio.domain.pull_standing import Family
 from optio.domain.pulls import Mergeability, MergeMethod, Snapshot
 from optio.domain.runs import Attention, Move, State, ask_a_person
 from optio.forges.base import Behind, MergeRefused, NotYet

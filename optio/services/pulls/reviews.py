@@ -7,7 +7,7 @@ from sqlalchemy import select
 from optio.db.database import Transaction
 from optio.db.tables import PromptTemplate, Run
 from optio.domain.errors import Conflict, Invalid
-from optio.domain.pull_loop import Family, OwnReview
+from optio.domain.pull_standing import Family, OwnReview
 from optio.domain.pulls import PullState
 from optio.domain.reviews import TEMPLATE, Assessment, context
 from optio.domain.runs import STOPPED_SHORT, WATCHED, Move, State, TaskType

@@ -12,10 +12,12 @@ from urllib.parse import urlsplit
 from optio.db import runs
 from optio.db.database import Database
 from optio.db.tables import Run
-from optio.domain import pull_loop
+from optio.domain import pull_loop, pull_standing
 from optio.domain.addresses import GitPlatform
 from optio.domain.errors import Curable, Incurable, Invalid
-from optio.domain.pull_loop import Action, Family, Fix, Memory, Merge, Policy, Rest, StartReview, Wait
+from optio.domain.pull_loop import Action, Fix, Merge, Policy, Rest, StartReview, Wait
+from optio.domain.pull_memory import Memory
+from optio.domain.pull_standing import Family
 from optio.domain.pulls import PullState, Snapshot
 from optio.domain.repos import RepoSettings, merges_automatically
 from optio.domain.runs import ABOUT_THE_PULL, WATCHED, Attention, Move, State, ask_a_person
@@ -78,7 +80,7 @@ class Watch:
             repo, family = await repos.settings_of(tx, run), await reviews.family(tx, run)
         remote, policy = await self._hosts.of(run), self._policy(run, repo)
         shown, now = await remote.forge.snapshot(run.pr_number), datetime.now(UTC)
-        snapshot = pull_loop.trusting(shown, repo.trusted_bots)
+        snapshot = pull_standing.trusting(shown, repo.trusted_bots)
         memory = pull_loop.remember(run.pr_memory, snapshot, policy, now)
         action = pull_loop.decide(snapshot, family, memory, policy, now)
         facts = _facts(snapshot, family, memory)
@@ -159,12 +161,12 @@ def _facts(snapshot: Snapshot, family: Family, memory: Memory) -> dict[str, Any]
     facts: dict[str, Any] = {"pr_state": snapshot.pull.state, "pr_memory": memory}
     if snapshot.pull.state is PullState.OPEN and snapshot.pull.head_sha == memory.head_sha:
         own = family.review_of(memory.head_sha)
-        requests = [review.body for review in pull_loop.change_requests(snapshot)]
+        requests = [review.body for review in pull_standing.change_requests(snapshot)]
         requests += [own.opinion.summary] if own and own.opinion and not own.opinion.approves else []
         facts |= {
             "repo_branch": snapshot.pull.base_branch,  # a person may have changed it
-            "pr_checks_status": pull_loop.checks_status(snapshot),
-            "pr_review_status": pull_loop.review_status(snapshot, own),
+            "pr_checks_status": pull_standing.checks_status(snapshot),
+            "pr_review_status": pull_standing.review_status(snapshot, own),
             "pr_review_comments": cut(plain("\n\n".join(requests)), 20_000) or None,
         }
     return facts

@@ -7,7 +7,7 @@ from optio.db.database import Transaction
 from optio.db.tables import Run
 from optio.domain.errors import Invalid, WrongState
 from optio.domain.feedback import as_data
-from optio.domain.pull_loop import briefed
+from optio.domain.pull_memory import briefed
 from optio.domain.runs import WATCHED, State
 from optio.services.runs import tasks
 

@@ -18,9 +18,20 @@ from optio.domain.agents import AgentChoice, AgentName, require_command
 from optio.domain.errors import Conflict, NotApplicable, WrongState
 from optio.domain.feedback import as_data
 from optio.domain.prompts import CARRY_ON, plan_approved
-from optio.domain.pull_loop import Memory, after_a_person, briefed, task_branch
+from optio.domain.pull_memory import Memory, after_a_person, briefed
 from optio.domain.repos import RepoSettings, TaskOptions
-from optio.domain.runs import ENDED, FORCE_REDO, RESUMABLE, RETRYABLE, Attention, Kind, Move, State, TaskType
+from optio.domain.runs import (
+    ENDED,
+    FORCE_REDO,
+    RESUMABLE,
+    RETRYABLE,
+    Attention,
+    Kind,
+    Move,
+    State,
+    TaskType,
+    task_branch,
+)
 from optio.domain.text import first_line
 from optio.domain.turns import STOPPED
 from optio.domain.values import Branch, Budget, ModelName, Name, Priority, Prompt, RepoUrl, Retries, dollars
