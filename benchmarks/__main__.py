@@ -2,13 +2,26 @@
 
 import argparse
 import json
+import statistics
 import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 
-from benchmarks import app_pages, apps, gateway, git_gateway, pages, pulls, race, recovery, scale, workloads
+from benchmarks import (
+    app_pages,
+    apps,
+    gateway,
+    git_gateway,
+    pages,
+    pulls,
+    race,
+    recovery,
+    scale,
+    targets,
+    workloads,
+)
 from tests.support import cluster
 from tests.support import server as support
 
@@ -23,6 +36,7 @@ OWN = {
     for each in (
         *(
             workloads.start,
+            workloads.cli,
             workloads.repo,
             workloads.triggers,
             gateway.gateway,
@@ -58,22 +72,33 @@ def pod_settings(namespace):
     }
 
 
+def measure(name, in_pods):
+    with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
+        return OWN[name](Path(scratch), SETTINGS) if name in OWN else run_race(Path(scratch), name, in_pods)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=", ".join([*race.WORKLOADS, *OWN]))
     parser.add_argument(
         "--pods", action="store_true", help="the race, on the cluster in OPTIO_TEST_KUBECONFIG"
     )
+    parser.add_argument("--runs", type=int, default=1, help="how often to run each, for a median")
     options = parser.parse_args()
     known = [*race.WORKLOADS, *(() if options.pods else OWN)]
     if unknown := set(options.names) - set(known):
         parser.error(f"no workload {', '.join(unknown)}")
+    broken = []
     for name in options.names or known:
-        with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-            folder = Path(scratch)
-            figures = OWN[name](folder, SETTINGS) if name in OWN else run_race(folder, name, options.pods)
-        for figure, value in figures.items():
-            print(f"{figure:36}{value:>10}", flush=True)
+        runs = [measure(name, options.pods) for _ in range(options.runs)]
+        for figure in runs[0]:
+            values = [figures[figure] for figures in runs]
+            value = statistics.median_low(values)
+            spread = f"  ({min(values)} to {max(values)})" if len(values) > 1 else ""
+            print(f"{figure:40}{value:>10}  {targets.verdict(figure, value)}{spread}", flush=True)
+            broken += {figure for each in values if targets.is_broken(figure, each)}
+    if broken:
+        sys.exit(f"A promise was broken: {', '.join(broken)}")
 
 
 if __name__ == "__main__":

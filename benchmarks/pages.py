@@ -47,7 +47,12 @@ def pages(folder, settings):
         history.add_log(server, task, LINES)
         with psycopg.connect(server.database_url, autocommit=True) as database:
             database.execute("VACUUM ANALYZE")  # as autovacuum would have, over that year
-        return _served(client, job, task) | _listing(server) | _in_a_browser(client, task)
+        return (
+            _served(client, job, task)
+            | _whole_log(client, task)
+            | _listing(server)
+            | _in_a_browser(client, task)
+        )
 
 
 def _served(client, job, task):
@@ -69,6 +74,14 @@ def _served(client, job, task):
         return median_ms([timed(lambda: client.http.get(path).raise_for_status()) for _ in range(15)])
 
     return {f"page_{name}_ms": served(path) for name, path in paths.items()}
+
+
+def _whole_log(client, task):
+    def read(path):
+        return timed(lambda: client.http.get(f"/api/tasks/{task}/{path}").raise_for_status())
+
+    paths = {"search_in_vain": "logs?search=nowhere", "export": "logs/export"}
+    return {f"long_log_{name}_ms": median_ms([read(path) for _ in range(3)]) for name, path in paths.items()}
 
 
 def _listing(server):

@@ -38,9 +38,9 @@ def _hooked(folder, settings):
 
 
 def pull_loop(folder, settings):
-    """From a webhook being sent. `host_ms` is how much of that the host spent answering."""
+    """From a webhook being sent. `own_ms` leaves out the time that the host spent answering."""
     quiet = {"OPTIO_CHECKS_SETTLE_MS": "1", "OPTIO_PR_WATCH_INTERVAL": "36000000"}  # only webhooks wake it
-    times = {"resume": [], "resume_host": [], "merge": [], "merge_host": []}
+    times = {"resume": [], "resume_own": [], "merge": [], "merge_own": []}
     with _hooked(folder, settings | quiet) as (server, github):
         optio, calls = server.client, github.server.requests
         repo = optio.add_repo(github, autoMerge=True, autoResume=True)
@@ -57,7 +57,8 @@ def pull_loop(folder, settings):
 
         def note(name, sent, done):
             times[name].append(done - sent)
-            times[f"{name}_host"].append(_busy([each for each in calls if sent <= each.began < done]))
+            hosts = _busy([each for each in calls if sent <= each.began < done])
+            times[f"{name}_own"].append(done - sent - hosts)
 
         for number in range(1, ROUNDS + 1):
             task = optio.wait_for(optio.submit(repo, f"{CLOCK} | tee file{number}"), "pr_opened")
@@ -99,13 +100,14 @@ def idle_pulls(folder, settings, count=1000):
         cpu, made = cpu_seconds(parts) - cpu_before, calls[first:]
         per_hour = 3600 / WATCHED_S / count
         return {
-            "idle_pulls": count,
-            "idle_requests_per_pull_hour": round(len(made) * per_hour, 1),
-            "idle_counted_per_pull_hour": round(sum(each.status != 304 for each in made) * per_hour, 1),
-            "idle_percent_of_a_core": round(100 * cpu / WATCHED_S, 1),
-            "idle_added_mb": _megabytes(parts) - empty_mb,
-            "idle_own_percent_of_a_core": round(100 * (cpu_seconds(parts[:1]) - own_before) / WATCHED_S, 1),
-            "idle_own_added_mb": _megabytes(parts[:1]) - own_empty_mb,
+            "idle_pulls_requests_per_hour": round(len(made) * per_hour, 1),
+            "idle_pulls_counted_per_hour": round(sum(each.status != 304 for each in made) * per_hour, 1),
+            "idle_pulls_percent_of_a_core": round(100 * cpu / WATCHED_S, 1),
+            "idle_pulls_added_mb": _megabytes(parts) - empty_mb,
+            "idle_pulls_own_percent_of_a_core": round(
+                100 * (cpu_seconds(parts[:1]) - own_before) / WATCHED_S, 1
+            ),
+            "idle_pulls_own_added_mb": _megabytes(parts[:1]) - own_empty_mb,
         }
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import aiohttp
 import psutil
@@ -82,21 +83,24 @@ def size(folder, settings):
 
 
 def schedules(folder, settings):
-    """A thousand daily schedules: making them, and what they cost the one that fires."""
+    """A thousand schedules: making them, what they cost at rest, and all falling due in one second."""
     with running(folder, **settings) as server:
         optio, began = server.client, time.time()
+        due = datetime.fromtimestamp(round(began) + 90, UTC)
+        config = {"cronExpression": f"{due:%S %M %H %d} * *", "overlap": "allow"}
         for job in (optio.define("true") for _ in range(20)):
-            for minute in range(50):
-                optio.post(
-                    f"/api/tasks/{job}/triggers",
-                    {"type": "schedule", "config": {"cronExpression": f"{minute} 3 1 * *"}},
-                )
+            for _ in range(50):
+                optio.post(f"/api/tasks/{job}/triggers", {"type": "schedule", "config": config})
         until(lambda: not sql(server, "SELECT 1 FROM outbox LIMIT 1"), timeout=600)
         figures = {"1000_schedules_made_s": round(time.time() - began, 1)}
-        time.sleep(10)
+        time.sleep(15)
+        figures["1000_schedules_idle_percent"] = cpu_percent(server, 30)
+        assert datetime.now(UTC) < due
+        ended = "SELECT max(created_at), max(completed_at) FROM runs HAVING count(completed_at) = 1000"
+        [(queued, completed)] = until(lambda: time.sleep(1) or sql(server, ended), timeout=600)
         return figures | {
-            "1000_schedules_start_ms": start_ms(optio, optio.define(CLOCK)),
-            "1000_schedules_idle_percent": cpu_percent(server, 30),
+            "1000_schedules_all_queued_s": round((queued - due).total_seconds(), 1),
+            "1000_schedules_all_completed_s": round((completed - due).total_seconds(), 1),
         }
 
 
@@ -177,7 +181,7 @@ def idle(folder, settings):
     with running(folder, **settings) as server:
         server.client.wait_for(server.client.run(server.client.define("true")), "completed")
         time.sleep(15)
-        return {"idle_percent_of_a_core": cpu_percent(server, 60)}
+        return {"idle_percent_of_a_core": cpu_percent(server, 300)}  # the rarest chores come that often
 
 
 def cpu_seconds(processes):

@@ -42,18 +42,28 @@ def start(folder, settings):
             starts.append(timed(lambda: (server.start(), server.client.get("/api/health"))))
         time.sleep(2)
         figures = {"up_ready_ms": median_ms(starts), "up_idle_mb": megabytes(server)}
-        listing = [OPTIO, "ls"]
-        runs = [
-            timed(lambda: subprocess.run(listing, env=server.env, capture_output=True, check=True))
-            for _ in range(9)
-        ]
         own = {"OPTIO_DATABASE_URL": server.database_url, "OPTIO_TEMPORAL_ADDRESS": server.temporal_address}
         with ExitStack() as stack:
             parts = [stack.enter_context(Server(folder, part, **own)) for part in ("api", "worker")]
             time.sleep(2)
             api, worker = (psutil.Process(part.process.pid).memory_full_info() for part in parts)
             figures["api_and_worker_idle_shared_once_mb"] = round((api.uss + worker.rss) / 1e6)
-            return figures | {"api_and_worker_idle_mb": megabytes(*parts), "cli_ls_ms": median_ms(runs)}
+            return figures | {"api_and_worker_idle_mb": megabytes(*parts)}
+
+
+def cli(folder, settings):
+    """Whole commands. The log has 20,000 lines."""
+    with running(folder, **settings) as server:
+        optio = server.client
+        quick, run = optio.define("true"), optio.run(optio.define("seq 20000"))
+        optio.wait_for(run, "completed")
+        commands = {"ls": [], "show": [run], "logs": [run], "run": [quick], "costs": [], "export": []}
+
+        def once(name):
+            argv = [OPTIO, name, *commands[name]]
+            return timed(lambda: subprocess.run(argv, env=server.env, capture_output=True, check=True))
+
+        return {f"cli_{name}_ms": median_ms([once(name) for _ in range(7)]) for name in commands}
 
 
 def repo(folder, settings):
