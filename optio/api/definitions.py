@@ -89,8 +89,9 @@ async def run_now(start: Start, task_id: UUID, request: RunRequest | None = None
 @routes.get("/{task_id}/runs", responses={200: {"model": Runs}}, openapi_extra=listings.PAGING_DESCRIBED)
 async def list_runs(core: Services, caller: Viewer, task_id: UUID, paging: listings.Paging) -> Response:
     """Newest first."""
+    listed = await core.db.read_together(search.versions_of_runs, caller.workspace_id, task_id, paging)
     async with core.db.autocommit() as tx:
-        if not (listed := await search.versions_of_runs(tx, caller, task_id, paging)):
+        if not listed:
             await definitions.get(tx, caller, task_id)
         return Response(b'{"runs":%b}' % await _written.array(tx, listed), media_type="application/json")
 

@@ -133,9 +133,11 @@ async def find(
     return found[: filters.limit], len(found) > filters.limit
 
 
-async def versions_of_runs(tx: Transaction, caller: Caller, definition_id: UUID, paging: Paging) -> list[str]:
+async def versions_of_runs(
+    tx: Transaction, workspace_id: UUID, definition_id: UUID, paging: Paging
+) -> list[str]:
     query = _versions_of_runs(paging)
-    return (await tx.value(query, definition=definition_id, workspace=caller.workspace_id) or "").split()
+    return (await tx.value(query, definition=definition_id, workspace=workspace_id) or "").split()
 
 
 @lru_cache(64)
