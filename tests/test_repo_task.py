@@ -1,5 +1,6 @@
 """A repo task, from its request to its merge."""
 
+import os
 import re
 
 from tests.support.waiting import until
@@ -200,11 +201,14 @@ def test_finished_tasks_leave_nothing_in_the_sandbox(optio, github, server):
     tasks = [optio.submit(repo, script, maxRetries=0) for script in scripts]
     [sandbox] = {optio.settled(task_id)["containerId"] for task_id in tasks}
 
-    files = [
-        path for path in (server.data / "sandboxes" / sandbox).rglob("*") if "repo.git" not in path.parts
-    ]
-    assert files
-    assert [path for path in files if re.search(r"[0-9a-f]{8}-?[0-9a-f]{4}", path.name)] == []
+    def names():
+        walk = os.walk(server.data / "sandboxes" / sandbox)  # which passes over what vanishes meanwhile
+        return [
+            name for folder, folders, files in walk if "repo.git" not in folder for name in folders + files
+        ]
+
+    assert "repo.git" in names()
+    until(lambda: not any(re.search(r"[0-9a-f]{8}-?[0-9a-f]{4}", name) for name in names()))
 
 
 def test_a_task_waits_for_a_host_that_is_down_and_keeps_its_retries(optio, github):

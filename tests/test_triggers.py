@@ -220,3 +220,13 @@ def test_only_an_admin_decides_what_fires_a_task_with_secrets(optio):
     member.patch(trigger, {"paramMapping": {"a": 1}}, 403)
     member.delete(trigger, 403)
     schedule(member, optio.define("true"), "@yearly")
+
+
+def test_a_tick_makes_one_run_though_both_temporal_and_the_worker_fire_it(optio, server):
+    job, before = optio.define("true"), server.count_rings()
+    ticks = {"type": "schedule", "config": {"cronExpression": "* * * * * *", "overlap": "allow"}}
+    trigger = optio.post(f"/api/tasks/{job}/triggers", ticks)["trigger"]["id"]
+    until(lambda: server.count_rings() > before and len(optio.get(f"/api/tasks/{job}/runs")["runs"]) > 1)
+    optio.patch(f"/api/tasks/{job}/triggers/{trigger}", {"enabled": False})
+    times = [run["params"]["scheduledAt"] for run in optio.get(f"/api/tasks/{job}/runs")["runs"]]
+    assert len(times) == len(set(times))

@@ -13,6 +13,7 @@ from uuid import uuid4
 
 import httpx
 import psutil
+from temporalio.client import Client as TemporalClient
 from websockets.sync.client import connect
 
 from optio.programs import Programs
@@ -171,6 +172,17 @@ class Server:
     @property
     def temporal_address(self):
         return f"127.0.0.1:{(self.data / 'temporal' / 'port').read_text().strip()}"
+
+    def count_rings(self):
+        """How often Temporal has rung a schedule, and been answered."""
+
+        async def count():
+            client = await TemporalClient.connect(self.temporal_address)
+            return await client.count_workflows(
+                "WorkflowType = 'FireSchedule' AND ExecutionStatus = 'Completed'"
+            )
+
+        return asyncio.run(count()).count
 
     def start(self):
         seen = self.log.read_text().count(" is ready") if self.log.exists() else 0

@@ -20,8 +20,9 @@ from tests.test_pull_loop import see_it_through
 from tests.upgrade import ENCRYPTION_KEY, RELEASES
 
 
-def use(optio, github):
+def use(server, github):
     """Returns the paths that show what was stored."""
+    optio = server.client
     see_it_through(optio, github, has_webhook=False)
     repo = optio.add_repo(github)
     optio.wait_for(optio.submit(repo, "touch open"), "pr_opened")
@@ -33,7 +34,7 @@ def use(optio, github):
     job = optio.define("echo $WORD | rev", name="reverse", secrets=["WORD"])
     ticks = {"type": "schedule", "config": {"cronExpression": "* * * * * *"}}
     trigger = optio.post(f"/api/tasks/{job}/triggers", ticks)["trigger"]["id"]
-    until(lambda: optio.get(f"/api/tasks/{job}/runs", state="completed")["runs"])
+    until(lambda: optio.get(f"/api/tasks/{job}/runs", state="completed")["runs"] and server.count_rings())
     optio.patch(f"/api/tasks/{job}/triggers/{trigger}", {"enabled": False})
     optio.post(f"/api/tasks/{job}/triggers", {"type": "webhook", "config": {"path": "reverse"}})
     optio.post(
@@ -95,7 +96,7 @@ def main():
         fake_github(Path(folder, "github")) as github,
         running(Path(folder), OPTIO_ENCRYPTION_KEY=ENCRYPTION_KEY) as server,
     ):
-        answers = {path: server.client.get(path) for path in use(server.client, github)}
+        answers = {path: server.client.get(path) for path in use(server, github)}
         recorded = anonymous(asyncio.run(histories(server.temporal_address)))
         dumping = ["pg_dump", "--format=custom", f"--file={release / 'database.dump'}"]
         asyncio.run(postgres.run_client(Programs(Settings()), server.database_url, *dumping))
