@@ -64,15 +64,15 @@ async def failing_what_succeeded(transition, tx, run, move, **changes):
 
 
 @around(queue, "fitting")
-async def ignoring_limits(fitting, tx, limits):
-    return await fitting(tx, dict.fromkeys(limits, 100))
+def ignoring_limits(fitting, limits):
+    return fitting(dict.fromkeys(limits, 100))
 
 
-@around(queue, "fitting")
-async def undoing_cancels_and_losing_tallies(fitting, tx, limits):
+@around(queue, "seconds_until_due")
+async def undoing_cancels_and_losing_tallies(seconds_until_due, tx):
     await tx.execute(text("UPDATE runs SET state = 'completed' WHERE state = 'cancelled'"))
     await tx.execute(text("DELETE FROM tallies WHERE id % 5 = 0"))
-    return await fitting(tx, limits)
+    return await seconds_until_due(tx)
 
 
 main(["worker"])
