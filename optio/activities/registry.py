@@ -33,7 +33,7 @@ def activities(engine: Engine) -> list[Step]:
         Activity.WATCH_PULL: engine.watch.look,
         Activity.FIRE_SCHEDULE: engine.ticks.fire,
     }
-    return [activity.defn(name=name.value)(_attended(step)) for name, step in steps.items()]
+    return [activity.defn(name=name.value)(_as_activity(step)) for name, step in steps.items()]
 
 
 async def _beat() -> None:
@@ -48,25 +48,26 @@ async def _cut_short_at_shutdown(limit: asyncio.Timeout) -> None:
     limit.reschedule(0)
 
 
-def _attended(step: Step) -> Step:
-    async def until_shutdown(argument: Any) -> Any:
-        limit = asyncio.timeout(None)
-        beside = asyncio.create_task(_cut_short_at_shutdown(limit) if activity.info().is_local else _beat())
-        try:
-            async with limit:
-                return await step(argument)
-        except TimeoutError:
-            if limit.expired():
-                raise Curable("The worker is stopping.") from None
-            raise
-        finally:
-            beside.cancel()
+async def _attend(step: Step, argument: Any) -> Any:
+    limit = asyncio.timeout(None)
+    beside = asyncio.create_task(_cut_short_at_shutdown(limit) if activity.info().is_local else _beat())
+    try:
+        async with limit:
+            return await step(argument)
+    except TimeoutError:
+        if limit.expired():
+            raise Curable("The worker is stopping.") from None
+        raise
+    finally:
+        beside.cancel()
 
+
+def _as_activity(step: Step) -> Step:
     @functools.wraps(step)
     async def run(argument: Any) -> Any:
         CURRENT_RUN.set(run_of(activity.info().workflow_id or ""))
         try:
-            return await until_shutdown(argument)
+            return await _attend(step, argument)
         except (Curable, Unavailable) as error:
             log.warning("%s will be tried again: %s", activity.info().activity_type, error)
             seconds = error.retry_after if isinstance(error, Curable) else None

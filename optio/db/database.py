@@ -13,7 +13,7 @@ from sqlalchemy.sql.selectable import TypedReturnsRows
 from optio.db import statements
 from optio.db.columns import Table
 from optio.db.feed import Feed
-from optio.db.pool import Pool
+from optio.db.pool import ConnectionPool
 from optio.db.pool import Unavailable as Unavailable
 
 RowT = TypeVar("RowT", bound=Table)
@@ -67,7 +67,7 @@ class Transaction:
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.url, self.feed, self._pool = url, Feed(url), Pool(url)
+        self.url, self.feed, self._pool = url, Feed(url), ConnectionPool(url)
         self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
 
     @asynccontextmanager

@@ -87,7 +87,8 @@ async def page(
 ) -> tuple[list[Log], bool]:
     """And whether more may follow. It ends with the entry that takes it past `PAGE_BYTES`."""
     found = await tx.execute(_PAGE, vars(chosen) | {"after": after, "offset": offset, "limit": limit})
-    return found, bool(found) and not len(found) == found[0].matches < limit
+    was_cut = bool(found) and len(found) < found[0].matches
+    return found, was_cut or len(found) == limit
 
 
 async def last(tx: Transaction, run_id: UUID) -> Log | None:

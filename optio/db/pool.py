@@ -44,7 +44,7 @@ async def connect(url: str) -> psycopg.AsyncConnection:
     return connection
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, url: str) -> None:
         self._url = url
         self._places = asyncio.Semaphore(SIZE)

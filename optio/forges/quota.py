@@ -3,9 +3,9 @@
 import re
 import time
 import zlib
-from collections import OrderedDict
 from collections.abc import Hashable
 
+from cachetools import LRUCache
 from prometheus_client import Gauge
 
 from optio.forges.replies import Reply
@@ -30,24 +30,20 @@ class ReplyCache:
     """The most recently used answers that have an ETag. Asking whether one still holds costs no quota."""
 
     def __init__(self, capacity: int = CACHE_BYTES) -> None:
-        self._room = capacity
-        self._packed: OrderedDict[Hashable, Reply] = OrderedDict()
+        self._packed = LRUCache[Hashable, Reply](capacity, getsizeof=_size)
 
     def get(self, key: Hashable) -> Reply | None:
         if not (packed := self._packed.get(key)):
             return None
-        self._packed.move_to_end(key)
         return Reply(packed.status, packed.headers, zlib.decompress(packed.body))
 
     def put(self, key: Hashable, reply: Reply) -> None:
-        if outdated := self._packed.pop(key, None):
-            self._room += _size(outdated)
+        self._packed.pop(key, None)
         headers = {name: reply.headers.get(name, "") for name in ("etag", "link", "x-total-count")}
         # Answers are mostly repeated URLs, and a thousand idle pull requests must fit.
-        self._packed[key] = packed = Reply(reply.status, headers, zlib.compress(reply.body, 1))
-        self._room -= _size(packed)
-        while self._room < 0:
-            self._room += _size(self._packed.popitem(last=False)[1])
+        packed = Reply(reply.status, headers, zlib.compress(reply.body, 1))
+        if _size(packed) <= self._packed.maxsize:
+            self._packed[key] = packed
 
 
 def _size(reply: Reply) -> int:

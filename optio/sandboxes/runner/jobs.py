@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from . import processes, supervisor
 from .input import Input
-from .output import Output
+from .pipe import Pipe
 from .supervisor import Command
 from .wire import CHUNK, Header
 
@@ -72,7 +72,7 @@ class Job:
         self._host, self._timeout_s, self._merge_stderr = host, timeout_s, merge_stderr
         self._spool: IO[bytes] | None = None
         self._size, self._unwritten, self._stderr = 0, bytearray(), b""
-        self._output: Output | None = None
+        self._output: Pipe | None = None
         self._ended_for: str | None = None
         self._tell_supervisor: Callable[[], None] | None = None
         self._changed = asyncio.Event()
@@ -132,10 +132,10 @@ class Job:
             source = (
                 self.input.connect(cleanup, handed_over) if self.input else self._as_file(stdin, handed_over)
             )
-            self._output = Output(self._append, cleanup, handed_over)
+            self._output = Pipe(self._append, cleanup, handed_over)
             out = err = self._output.inlet
             if not self._merge_stderr:
-                err = Output(self._keep_stderr, cleanup, handed_over).inlet
+                err = Pipe(self._keep_stderr, cleanup, handed_over).inlet
             orders, order = os.pipe()
             cleanup.callback(os.close, orders)  # held open, so that a late order meets no broken pipe
             cleanup.callback(os.close, order)

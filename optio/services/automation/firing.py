@@ -36,7 +36,7 @@ class Ticks:
                 await _Firing(tx, *active).fire()
 
     async def fire_due(self) -> float | None:
-        """Temporal rings some 40 ms late, and not at all for the ticks that an outage missed.
+        """Temporal rings a moment late, and not at all for the ticks that an outage missed.
 
         Returns the seconds until the next tick.
         """

@@ -14,7 +14,7 @@ _PIPE_BYTES = 64 << 10
 _LONGEST_REST_S = 0.25
 
 
-class Output:
+class Pipe:
     """A pipe whose contents go to `sink`, the last of them at clean-up.
 
     Until someone asks, output gathers in the pipe for as long as that has room, and costs one read.
