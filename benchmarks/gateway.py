@@ -1,4 +1,4 @@
-"""What the gateway costs a model call, against a provider that answers at once."""
+"""What the gateway costs a model call or an MCP call, against a server that answers at once."""
 
 import asyncio
 import json
@@ -29,7 +29,8 @@ def gateway(folder, settings):
             optio = server.client
             for name in "ANTHROPIC_API_KEY", "OPENAI_API_KEY":
                 optio.set_secret(name, ANTHROPIC_KEY)
-            run = optio.run(optio.define('echo "token $(echo $OPENAI_API_KEY | rev)"; sleep 600'))
+            script = 'echo "token $(echo $OPENAI_API_KEY | rev)"; sleep 600'
+            run = optio.run(optio.define(script, mcpServers={"notes": {"url": f"{url}/mcp"}}))
             token = optio.wait_for_log(run, "token ").split()[1][::-1]
             figures = asyncio.run(_measure(server, url, token))
             optio.post(f"/api/tasks/{run}/cancel")
@@ -43,13 +44,20 @@ async def _measure(server, url, token):
         aiohttp.ClientSession() as direct,
         aiohttp.ClientSession("http://gateway", connector=connector, headers={"x-api-key": token}) as routed,
     ):
+
+        async def added_ms(route, through, size):
+            body, added = _request(size), []
+            for _ in range(100):
+                alone = await _first_byte_s(direct, f"{url}/{route}", body)
+                added.append(await _first_byte_s(routed, through, body) - alone)
+            return median_ms(added)
+
         for provider, route in ROUTES.items():
             for label, size in SIZES.items():
-                body, added = _request(size), []
-                for _ in range(100):
-                    alone = await _first_byte_s(direct, f"{url}/{route}", body)
-                    added.append(await _first_byte_s(routed, f"/models/{provider}/{route}", body) - alone)
-                figures[f"gateway_{provider}_{label}_ms"] = median_ms(added)
+                figures[f"gateway_{provider}_{label}_ms"] = await added_ms(
+                    route, f"/models/{provider}/{route}", size
+                )
+        figures["gateway_mcp_ms"] = await added_ms("mcp", "/mcp/notes", SIZES["small"])
 
         core = max(process.cpu_affinity())
         for thread in process.threads():
