@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from uuid import UUID, uuid4
 
 import pytest
@@ -70,7 +70,7 @@ async def test_cancels_at_any_moment_leave_every_connection_fit_for_use(db):
     chance = random.Random(1)
 
     async def ask(number):
-        async with db.transaction() if number % 2 else db.autocommit() as tx:
+        async with db.transaction() if number % 2 else nullcontext(db) as tx:
             echo = select(func.abs(number).label(f"shape_{number % 40}"), func.pg_sleep(0.001))
             assert await tx.value(echo) == number
 
@@ -85,7 +85,7 @@ async def test_cancels_at_any_moment_leave_every_connection_fit_for_use(db):
     together = asyncio.Barrier(pool.SIZE)
 
     async def hold():
-        async with db.autocommit():
+        async with db.transaction():
             await together.wait()
 
     await asyncio.gather(*(hold() for _ in range(pool.SIZE)))

@@ -28,16 +28,14 @@ async def test_a_full_read_is_heeded_counts_as_activity_and_outlasts_its_sandbox
     async def heed(report):
         heeded.append(report)
 
-    async with db.autocommit() as tx:
-        turn, run = await turns.live_of(tx, run_id), await runs.get(tx, run_id)
+    turn, run = await turns.live_of(db, run_id), await runs.get(db, run_id)
     stalled = run._replace(activity_substate="stalled")
     desk = Desk(turn, stalled, SimpleNamespace(read=read), "token", Redactor([]), 1)
-    async with db.autocommit() as tx:
-        with pytest.raises(SandboxLost):
-            await Follower(db, desk, Pace(), 60, 60).follow(
-                AGENT_STEP, lambda line, _: [LogEntry(LogType.TEXT, line)], heed
-            )
-        stored = await logs.count(tx, logs.Selection(run_id))
-        substate = (await runs.get(tx, run_id)).activity_substate
+    with pytest.raises(SandboxLost):
+        await Follower(db, desk, Pace(), 60, 60).follow(
+            AGENT_STEP, lambda line, _: [LogEntry(LogType.TEXT, line)], heed
+        )
+    stored = await logs.count(db, logs.Selection(run_id))
+    substate = (await runs.get(db, run_id)).activity_substate
     await db.close()
     assert (stored, len(heeded), substate) == (2, 2, "recovered")

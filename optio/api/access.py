@@ -78,8 +78,7 @@ class Workspaces(Record):
 
 @routes.get("/auth/me")
 async def me(core: Services, caller: AnyPerson) -> Me:
-    async with core.db.autocommit() as tx:
-        person = Person.model_validate(await members.get(tx, caller, caller.user_id))
+    person = Person.model_validate(await members.get(core.db, caller, caller.user_id))
     user = User(
         **vars(person),
         provider="local" if core.settings.auth_disabled else "token",
@@ -92,29 +91,25 @@ async def me(core: Services, caller: AnyPerson) -> Me:
 @routes.get("/auth/ws-token")
 async def socket_ticket(core: Services, caller: Viewer) -> Token:
     """Good for one WebSocket handshake, within 30 seconds."""
-    async with core.db.autocommit() as tx:
-        return Token(token=await keys.socket_ticket(tx, caller))
+    return Token(token=await keys.socket_ticket(core.db, caller))
 
 
 @routes.post("/auth/api-keys", status_code=201)
 async def create_key(core: Services, caller: AnyPerson, new: NewKey | None = None) -> IssuedKey:
     """The token is shown only here."""
     new, token = new or NewKey(), keys.new_token()
-    async with core.db.autocommit() as tx:
-        key = await keys.create(tx, caller, new.name, token, new.expires_at)
+    key = await keys.create(core.db, caller, new.name, token, new.expires_at)
     return IssuedKey(token=token, token_id=key.id, prefix=key.prefix, name=key.name)
 
 
 @routes.get("/auth/api-keys")
 async def list_keys(core: Services, caller: AnyPerson) -> Keys:
-    async with core.db.autocommit() as tx:
-        return Keys(keys=[Key.model_validate(key) for key in await keys.listing(tx, caller)])
+    return Keys(keys=[Key.model_validate(key) for key in await keys.listing(core.db, caller)])
 
 
 @routes.delete("/auth/api-keys/{key_id}")
 async def revoke_key(core: Services, caller: AnyPerson, key_id: UUID) -> Ok:
-    async with core.db.autocommit() as tx:
-        await keys.revoke(tx, caller, key_id)
+    await keys.revoke(core.db, caller, key_id)
     return Ok()
 
 
@@ -129,7 +124,6 @@ async def add_workspace(core: Services, caller: Admin, new: NewWorkspace) -> One
 
 @routes.get("/workspaces")
 async def list_workspaces(core: Services, caller: Viewer) -> Workspaces:
-    async with core.db.autocommit() as tx:
-        return Workspaces(
-            workspaces=[Workspace.model_validate(row) for row in await members.workspaces(tx, caller)]
-        )
+    return Workspaces(
+        workspaces=[Workspace.model_validate(row) for row in await members.workspaces(core.db, caller)]
+    )

@@ -27,8 +27,7 @@ JOBS, CONFIGS = DefinitionType.STANDALONE, DefinitionType.BLUEPRINT
 
 def only(of_type: DefinitionType) -> Any:
     async def check(core: Services, caller: Viewer, task_id: UUID) -> None:
-        async with core.db.autocommit() as tx:
-            await definitions.get(tx, caller, task_id, of_type)
+        await definitions.get(core.db, caller, task_id, of_type)
 
     return Depends(check)
 
@@ -40,9 +39,8 @@ async def job_stats(core: Services, caller: Viewer) -> tasks.Counted:
 
 def _rename_definitions(path: str, of_type: DefinitionType, one: str, many: str) -> None:
     async def listing(core: Services, caller: Viewer) -> Json:
-        async with core.db.autocommit() as tx:
-            found = await definitions.listing(tx, caller, of_type)
-            summaries = await progress.summaries(tx, found)
+        found = await definitions.listing(core.db, caller, of_type)
+        summaries = await progress.summaries(core.db, found)
         return {many: [definition_view(definition, summaries[definition.id]) for definition in found]}
 
     async def create(start: Start, fields: unified.Patch) -> Json:
@@ -106,8 +104,7 @@ async def run_config(start: Start, task_id: UUID, request: unified.RunRequest | 
 
 
 async def _standalone_run(core: Services, caller: Viewer, task_id: UUID) -> OneRun:
-    async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
+    run = await runs.get(core.db, task_id, caller.workspace_id)
     if run.kind is not Kind.STANDALONE_RUN:
         raise NotFound("There is no run with that id.")
     return OneRun(run=task_view(run))

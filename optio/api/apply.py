@@ -36,5 +36,4 @@ async def apply(
 @routes.get("/export")
 async def export(core: Services, caller: Viewer) -> Json:
     """The workspace, as `/api/apply` takes it. It holds no secret."""
-    async with core.db.autocommit() as tx:
-        return await task_files.export(tx, caller)
+    return await task_files.export(core.db, caller)

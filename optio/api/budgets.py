@@ -15,13 +15,11 @@ class Budgets(Record):
 @routes.get("")
 async def listing(core: Services, caller: Viewer) -> Budgets:
     """This month's limits and spending."""
-    async with core.db.autocommit() as tx:
-        return Budgets(budgets=await budgets.listing(tx, caller))
+    return Budgets(budgets=await budgets.listing(core.db, caller))
 
 
 @routes.put("")
 async def set_limit(core: Services, caller: Admin, limit: budgets.Limit) -> Budgets:
     """It applies from the next model call, and counts what was spent this month before it was set."""
-    async with core.db.autocommit() as tx:
-        await budgets.set_limit(tx, caller, limit)
+    await budgets.set_limit(core.db, caller, limit)
     return await listing(core, caller)

@@ -31,16 +31,14 @@ class Verdicts(Record):
 @routes.get("/diff")
 async def diff(core: Services, caller: Viewer, task_id: UUID) -> changes.Diff:
     """Against its base: the files as they are while its agent works, and otherwise what it has pushed."""
-    async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
+    run = await runs.get(core.db, task_id, caller.workspace_id)
     return await changes.diff(core, run)
 
 
 @routes.get("/checks")
 async def checks(core: Services, caller: Viewer, task_id: UUID) -> Verdicts:
     """Each check and review of its pull request, read from the host now."""
-    async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
+    run = await runs.get(core.db, task_id, caller.workspace_id)
     if not run.pr_number:
         return Verdicts(checks=[], reviews=[])
     return Verdicts.model_validate(await (await core.hosts.of(run)).forge.snapshot(run.pr_number))

@@ -67,8 +67,7 @@ async def caller_of(request: Request) -> Caller:
 
 async def rights_of(request: Request) -> Rights:
     caller = await caller_of(request)
-    async with (await core_of(request)).db.autocommit() as tx:
-        return await groups.rights_of(tx, caller)
+    return await groups.rights_of((await core_of(request)).db, caller)
 
 
 async def _manager(request: Request) -> Caller:

@@ -35,9 +35,8 @@ class Comments(Record):
 
 @routes.get("")
 async def listing(core: Services, caller: Viewer, task_id: UUID) -> Comments:
-    async with core.db.autocommit() as tx:
-        rows = await comments.listing(tx, await runs.get(tx, task_id, caller.workspace_id))
-        return Comments(comments=await with_authors(tx, Comment, rows))
+    rows = await comments.listing(core.db, await runs.get(core.db, task_id, caller.workspace_id))
+    return Comments(comments=await with_authors(core.db, Comment, rows))
 
 
 @routes.post("", status_code=201)

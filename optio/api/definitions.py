@@ -90,16 +90,14 @@ async def run_now(start: Start, task_id: UUID, request: RunRequest | None = None
 async def list_runs(core: Services, caller: Viewer, task_id: UUID, paging: listings.Paging) -> Response:
     """Newest first."""
     listed = await core.db.read_together(search.versions_of_runs, caller.workspace_id, task_id, paging)
-    async with core.db.autocommit() as tx:
-        if not listed:
-            await definitions.get(tx, caller, task_id)
-        return Response(b'{"runs":%b}' % await _written.array(tx, listed), media_type="application/json")
+    if not listed:
+        await definitions.get(core.db, caller, task_id)
+    return Response(b'{"runs":%b}' % await _written.array(core.db, listed), media_type="application/json")
 
 
 @routes.get("/{task_id}/runs/{run_id}")
 async def read_run(core: Services, caller: Viewer, task_id: UUID, run_id: UUID) -> OneRun:
-    async with core.db.autocommit() as tx:
-        definition, run = await definitions.get(tx, caller, task_id), await runs.find(tx, run_id)
+    definition, run = await definitions.get(core.db, caller, task_id), await runs.find(core.db, run_id)
     if not run or run.definition_id != definition.id:
         raise NotFound("The task has no run with that id.")
     return OneRun(run=task_view(run))

@@ -43,8 +43,7 @@ class NewDependencies(Record):
 
 @routes.get("/subtasks")
 async def list_subtasks(core: Services, caller: Viewer, task_id: UUID) -> Subtasks:
-    async with core.db.autocommit() as tx:
-        own = await subtasks.of(tx, await runs.get(tx, task_id, caller.workspace_id))
+    own = await subtasks.of(core.db, await runs.get(core.db, task_id, caller.workspace_id))
     return Subtasks(subtasks=[task_view(run) for run in own])
 
 
@@ -71,21 +70,18 @@ async def review(start: Start, task_id: UUID) -> Json:
 @routes.get("/subtasks/status")
 async def blockers(core: Services, caller: Viewer, task_id: UUID) -> subtasks.Blockers:
     """Of the subtasks that hold its merge."""
-    async with core.db.autocommit() as tx:
-        return await subtasks.blockers(tx, await runs.get(tx, task_id, caller.workspace_id))
+    return await subtasks.blockers(core.db, await runs.get(core.db, task_id, caller.workspace_id))
 
 
 @routes.get("/dependencies")
 async def list_dependencies(core: Services, caller: Viewer, task_id: UUID) -> dict[str, list[Related]]:
-    async with core.db.autocommit() as tx:
-        found = await dependencies.of(tx, await runs.get(tx, task_id, caller.workspace_id))
+    found = await dependencies.of(core.db, await runs.get(core.db, task_id, caller.workspace_id))
     return {"dependencies": [Related.model_validate(row) for row in found]}
 
 
 @routes.get("/dependents")
 async def list_dependents(core: Services, caller: Viewer, task_id: UUID) -> dict[str, list[Related]]:
-    async with core.db.autocommit() as tx:
-        found = await dependencies.dependents(tx, await runs.get(tx, task_id, caller.workspace_id))
+    found = await dependencies.dependents(core.db, await runs.get(core.db, task_id, caller.workspace_id))
     return {"dependents": [Related.model_validate(row) for row in found]}
 
 
@@ -98,5 +94,4 @@ async def add_dependencies(core: Services, caller: Member, task_id: UUID, new: N
 
 @routes.delete("/dependencies/{other_id}", status_code=204)
 async def remove_dependency(core: Services, caller: Member, task_id: UUID, other_id: UUID) -> None:
-    async with core.db.autocommit() as tx:
-        await dependencies.remove(tx, await runs.get(tx, task_id, caller.workspace_id), other_id)
+    await dependencies.remove(core.db, await runs.get(core.db, task_id, caller.workspace_id), other_id)

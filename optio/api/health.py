@@ -35,8 +35,7 @@ class Health(Record):
 async def health(core: Services, response: Response) -> Health:
     """Only the database is needed to accept work, so only its absence is a 503."""
     try:
-        async with core.db.autocommit() as tx:
-            checks = Checks(database=True, container_runtime=await pool.has_ready_sandbox(tx))
+        checks = Checks(database=True, container_runtime=await pool.has_ready_sandbox(core.db))
     except Unavailable:
         checks, response.status_code = Checks(database=False, container_runtime=False), 503
     return Health(

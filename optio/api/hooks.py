@@ -33,8 +33,7 @@ async def deliver(
 ) -> Json:
     """The body is a JSON object or a form."""
     rates: Rates = request.app.state.hook_rates
-    async with core.db.autocommit() as tx:
-        trigger = await webhooks.at_path(tx, path.strip("/"))
+    trigger = await webhooks.at_path(core.db, path.strip("/"))
     assert isinstance(trigger.settings, Webhook)
     try:
         body = await _body(request)

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from starlette.datastructures import QueryParams
 
 from optio.api.views import task_view
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.runs import VERSION
 from optio.db.tables import Run
 from optio.services.runs import search
@@ -42,12 +42,12 @@ class Written:
         self._texts: dict[str, bytes] = {}
         self._bytes = 0
 
-    async def array(self, tx: Transaction, versions: list[str]) -> bytes:
+    async def array(self, db: Queries, versions: list[str]) -> bytes:
         found = {version: self._texts.get(version) for version in versions}
         if unknown := {
             UUID(version.partition("/")[0]): version for version, text in found.items() if not text
         }:
-            rows = await tx.execute(select(Run, VERSION).where(Run.id.in_(unknown)))
+            rows = await db.execute(select(Run, VERSION).where(Run.id.in_(unknown)))
             for run in rows:
                 found[unknown[run.id]] = self._keep(run.version, task_view(run).model_dump_json().encode())
         return b"[%b]" % b",".join(filter(None, found.values()))

@@ -69,12 +69,11 @@ async def read(
     core: Services, caller: Viewer, task_id: UUID, paging: Annotated[Paging, Query()]
 ) -> StreamingResponse:
     """Oldest first."""
-    async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
-        entries, after = paging.entries(run.id), paging.after
-        if paging.before is not None:
-            entries = replace(entries, before=paging.before)
-            after = max(after, await logs.before_last(tx, entries, paging.limit))
+    run = await runs.get(core.db, task_id, caller.workspace_id)
+    entries, after = paging.entries(run.id), paging.after
+    if paging.before is not None:
+        entries = replace(entries, before=paging.before)
+        after = max(after, await logs.before_last(core.db, entries, paging.limit))
     pages = streams.log_pages(core.db, entries, after, paging.offset, paging.limit)
     return StreamingResponse(_as_json(pages, run), media_type="application/json")
 
@@ -84,9 +83,8 @@ async def export(
     core: Services, caller: Viewer, task_id: UUID, wanted: Annotated[Export, Query()]
 ) -> StreamingResponse:
     """The whole log, as a file."""
-    async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
-        total = await logs.count(tx, wanted.entries(run.id))
+    run = await runs.get(core.db, task_id, caller.workspace_id)
+    total = await logs.count(core.db, wanted.entries(run.id))
     meta = {"taskId": str(run.id), **task_view(run).model_dump(mode="json", include=_META)}
     meta |= {"exportedAt": instant(datetime.now(UTC)), "totalLogs": total}
     pages = streams.log_pages(core.db, wanted.entries(run.id), limit=total)

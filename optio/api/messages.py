@@ -48,6 +48,5 @@ async def send(start: Start, task_id: UUID, new: messages.NewMessage) -> Json:
 
 @routes.get("/messages")
 async def listing(core: Services, caller: Viewer, task_id: UUID) -> Messages:
-    async with core.db.autocommit() as tx:
-        rows = await messages.listing(tx, await runs.get(tx, task_id, caller.workspace_id))
-        return Messages(messages=await with_authors(tx, Message, rows))
+    rows = await messages.listing(core.db, await runs.get(core.db, task_id, caller.workspace_id))
+    return Messages(messages=await with_authors(core.db, Message, rows))

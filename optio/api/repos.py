@@ -87,8 +87,7 @@ def _view(repo: Repo) -> RepoView:
 async def add(core: Services, caller: Admin, new: NewRepo) -> OneRepo:
     """Add a repo. From then on its host may be sent the platform's token."""
     address, facts, warning = parse_repo(new.repo_url), None, None
-    async with core.db.autocommit() as tx:
-        platform = await repos.platform_for(tx, caller.workspace_id, address, new.git_platform)
+    platform = await repos.platform_for(core.db, caller.workspace_id, address, new.git_platform)
     try:
         remote = await core.hosts.open(Reach(caller.workspace_id, caller.user_id, new.repo_url), platform)
         facts = await remote.forge.describe()
@@ -106,21 +105,18 @@ async def add(core: Services, caller: Admin, new: NewRepo) -> OneRepo:
         "default_branch": new.default_branch or (facts and facts.default_branch),
         "is_private": facts.is_private if facts else bool(new.is_private),
     }
-    async with core.db.autocommit() as tx:
-        repo = await repos.add(tx, caller, address, RepoSettings.model_validate(new.model_dump()), **columns)
+    repo = await repos.add(core.db, caller, address, RepoSettings.model_validate(new.model_dump()), **columns)
     return OneRepo(repo=_view(repo), warning=warning)
 
 
 @routes.get("")
 async def listing(core: Services, caller: Viewer) -> Repos:
-    async with core.db.autocommit() as tx:
-        return Repos(repos=[_view(repo) for repo in await repos.listing(tx, caller)])
+    return Repos(repos=[_view(repo) for repo in await repos.listing(core.db, caller)])
 
 
 @routes.get("/{repo_id}")
 async def read(core: Services, caller: Viewer, repo_id: UUID) -> OneRepo:
-    async with core.db.autocommit() as tx:
-        return OneRepo(repo=_view(await repos.get(tx, caller, repo_id)))
+    return OneRepo(repo=_view(await repos.get(core.db, caller, repo_id)))
 
 
 @routes.patch("/{repo_id}")
@@ -136,8 +132,7 @@ async def change(core: Services, caller: Admin, repo_id: UUID, patch: RepoPatch)
 @routes.post("/{repo_id}/detect")
 async def guess_preset(core: Services, caller: Admin, repo_id: UUID) -> Detection:
     """Guess `imagePreset` from the files at the root of the default branch, and save it."""
-    async with core.db.autocommit() as tx:
-        repo = await repos.get(tx, caller, repo_id)
+    repo = await repos.get(core.db, caller, repo_id)
     detected = await _detect(await core.hosts.of_repo(repo, caller.user_id), repo.default_branch)
     async with core.db.transaction() as tx:
         await repos.change(tx, caller, repo_id, {"imagePreset": detected.image_preset})

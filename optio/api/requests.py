@@ -116,14 +116,13 @@ async def identify(
     if not token:
         _refuse_other_sites(connection, core)
     token = token or connection.cookies.get(SESSION_COOKIE)
-    async with core.db.autocommit() as tx:
-        if core.settings.auth_disabled:
-            return await keys.first_owner(tx, workspace_id)
-        if not token:
-            raise Unauthenticated("Send a token in the header `Authorization: Bearer`.")
-        caller = await keys.authenticate(
-            tx, token, workspace_id, for_socket=connection.scope["type"] == "websocket"
-        )
+    if core.settings.auth_disabled:
+        return await keys.first_owner(core.db, workspace_id)
+    if not token:
+        raise Unauthenticated("Send a token in the header `Authorization: Bearer`.")
+    caller = await keys.authenticate(
+        core.db, token, workspace_id, for_socket=connection.scope["type"] == "websocket"
+    )
     if not anyone:
         caller.require(Role.VIEWER)
     return caller
@@ -139,8 +138,7 @@ def _refuse_other_sites(connection: HTTPConnection, core: Core) -> None:
 
 async def _is_about_an_app_task(connection: HTTPConnection) -> bool:
     if found := _ABOUT_ONE_RUN.fullmatch(connection.scope["path"]):
-        async with (await core_of(connection)).db.autocommit() as tx:
-            return await links.find(tx, UUID(found[1])) is not None
+        return await links.find((await core_of(connection)).db, UUID(found[1])) is not None
     return False
 
 

@@ -53,8 +53,7 @@ async def store(core: Services, caller: Admin, new: NewSecret) -> Stored:
 @routes.get("")
 async def listing(core: Services, caller: Member, scope: Scope | None = None) -> Secrets:
     """Names only."""
-    async with core.db.autocommit() as tx:
-        rows = await core.secrets.listing(tx, caller, scope)
+    rows = await core.secrets.listing(core.db, caller, scope)
     return Secrets(secrets=[SecretView.model_validate(row) for row in rows])
 
 

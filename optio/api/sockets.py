@@ -73,9 +73,8 @@ async def workspace_events(socket: WebSocket, core: Services) -> None:
 async def run_frames(core: Core, caller: Caller, task_id: str, after: int | None) -> Frames:
     run = None
     with suppress(ValueError):
-        async with core.db.autocommit() as tx:
-            await streams.require_reader(tx, caller, UUID(task_id))
-            run = await runs.find(tx, UUID(task_id))
+        await streams.require_reader(core.db, caller, UUID(task_id))
+        run = await runs.find(core.db, UUID(task_id))
     if not run:
         raise NotFound("There is no task with that id.")
     if run.workspace_id != caller.workspace_id:
@@ -143,8 +142,7 @@ async def _notice_lost_access(core: Core, caller: Caller) -> None:
     hints = groups.access_hint(caller.workspace_id), keys.revocation_hint(caller.key_id)
     with core.db.feed.listen(*hints) as listener:
         while True:
-            async with core.db.autocommit() as tx:
-                await keys.confirm(tx, caller)
+            await keys.confirm(core.db, caller)
             await listener.wait(_RECHECK_S)
 
 

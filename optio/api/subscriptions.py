@@ -36,18 +36,15 @@ def _view(row: Subscription) -> Webhook:
 
 @routes.get("")
 async def listing(core: Services, caller: Admin) -> Webhooks:
-    async with core.db.autocommit() as tx:
-        return Webhooks(webhooks=[_view(row) for row in await subscriptions.listing(tx, caller)])
+    return Webhooks(webhooks=[_view(row) for row in await subscriptions.listing(core.db, caller)])
 
 
 @routes.post("", status_code=201)
 async def add(core: Services, caller: Admin, new: subscriptions.NewSubscription) -> Added:
     """Have Optio call a URL when a task needs a person, fails or merges."""
-    async with core.db.autocommit() as tx:
-        return Added(webhook=_view(await subscriptions.add(tx, core.vault, caller, new)), secret=new.secret)
+    return Added(webhook=_view(await subscriptions.add(core.db, core.vault, caller, new)), secret=new.secret)
 
 
 @routes.delete("/{webhook_id}", status_code=204)
 async def remove(core: Services, caller: Admin, webhook_id: UUID) -> None:
-    async with core.db.autocommit() as tx:
-        await subscriptions.remove(tx, caller, webhook_id)
+    await subscriptions.remove(core.db, caller, webhook_id)

@@ -100,16 +100,14 @@ async def create(start: Start, new: Annotated[NewTask, Body()]) -> Json:
 @routes.get("")
 async def listing(core: Services, caller: Viewer, paging: Annotated[Paging, Query()]) -> Page:
     """Newest first."""
-    async with core.db.autocommit() as tx:
-        found, _ = await search.find(tx, caller, paging.type, paging, paging.offset)
+    found, _ = await search.find(core.db, caller, paging.type, paging, paging.offset)
     return Page(tasks=[any_view(row) for row in found], limit=paging.limit, offset=paging.offset)
 
 
 @routes.get("/search")
 async def find(core: Services, caller: Viewer, query: Annotated[Search, Query()]) -> Found:
     """Newest first, by a cursor that stays right while tasks are added."""
-    async with core.db.autocommit() as tx:
-        found, has_more = await search.find(tx, caller, query.type, query, cursor=query.cursor)
+    found, has_more = await search.find(core.db, caller, query.type, query, cursor=query.cursor)
     cursor = search.cursor_after(found[-1]) if has_more else None
     return Found(tasks=[any_view(row) for row in found], next_cursor=cursor, has_more=has_more)
 
@@ -119,34 +117,31 @@ async def stats(
     core: Services, caller: Viewer, kind: Annotated[Kind, Query(alias="type")] = Kind.REPO_TASK
 ) -> Counted:
     """Runs, counted by stage."""
-    async with core.db.autocommit() as tx:
-        return Counted(stats=await progress.stats(tx, caller, kind))
+    return Counted(stats=await progress.stats(core.db, caller, kind))
 
 
 @routes.get("/{task_id}")
 async def read(core: Services, caller: Viewer, task_id: UUID) -> Detail:
     """A run, with why it waits or how long it has been silent; or a definition, with its runs summed up."""
-    async with core.db.autocommit() as tx:
-        run = await runs.find(tx, task_id)
-        if not run or run.workspace_id != caller.workspace_id:
-            definition = await definitions.get(tx, caller, task_id)
-            return Detail(
-                task=definition_view(definition, (await progress.summaries(tx, [definition]))[task_id])
-            )
-        detail = Detail(
-            task=task_view(run), pending_reason=await progress.pending_reason(tx, run, core.settings)
+    run = await runs.find(core.db, task_id)
+    if not run or run.workspace_id != caller.workspace_id:
+        definition = await definitions.get(core.db, caller, task_id)
+        return Detail(
+            task=definition_view(definition, (await progress.summaries(core.db, [definition]))[task_id])
         )
-        detail.pipeline_progress = await subtasks.pipeline(tx, run) if run.repo_url else None
-        if run.state is State.RUNNING and (turn := await turns.live_of(tx, run.id)):
-            threshold_ms = turn.recipe.stall_threshold_ms or core.settings.stall_threshold_ms
-            detail.stall_info = stall_info(run, threshold_ms, await logs.last(tx, run.id))
+    detail = Detail(
+        task=task_view(run), pending_reason=await progress.pending_reason(core.db, run, core.settings)
+    )
+    detail.pipeline_progress = await subtasks.pipeline(core.db, run) if run.repo_url else None
+    if run.state is State.RUNNING and (turn := await turns.live_of(core.db, run.id)):
+        threshold_ms = turn.recipe.stall_threshold_ms or core.settings.stall_threshold_ms
+        detail.stall_info = stall_info(run, threshold_ms, await logs.last(core.db, run.id))
     return detail
 
 
 @routes.get("/{task_id}/events")
 async def timeline(core: Services, caller: Viewer, task_id: UUID) -> Timeline:
     """A run's changes of state, oldest first."""
-    async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
-        moves = [event for event in await events.of_run(tx, run.id) if event.to_state]
-        return Timeline(events=await with_authors(tx, TaskEvent, moves))
+    run = await runs.get(core.db, task_id, caller.workspace_id)
+    moves = [event for event in await events.of_run(core.db, run.id) if event.to_state]
+    return Timeline(events=await with_authors(core.db, TaskEvent, moves))

@@ -74,8 +74,7 @@ def _refuse_auto_merge(wanted: object) -> None:
 
 @routes.get("")
 async def listing(core: Services, caller: Viewer, kind: TemplateKind | None = None) -> Templates:
-    async with core.db.autocommit() as tx:
-        return Templates.model_validate({"templates": await templates.listing(tx, caller, kind)})
+    return Templates.model_validate({"templates": await templates.listing(core.db, caller, kind)})
 
 
 @routes.post("", status_code=201)
@@ -100,14 +99,12 @@ async def effective(
     core: Services, caller: Viewer, repo_url: Annotated[RepoUrl | None, Query(alias="repoUrl")] = None
 ) -> templates.Effective:
     """The wrapper that a task on that repo would get."""
-    async with core.db.autocommit() as tx:
-        return await templates.effective(tx, caller.workspace_id, repo_url)
+    return await templates.effective(core.db, caller.workspace_id, repo_url)
 
 
 @routes.get("/review-default")
 async def review_default(core: Services, caller: Viewer) -> Text:
-    async with core.db.autocommit() as tx:
-        return Text(template=await reviews.default_template(tx, caller.workspace_id))
+    return Text(template=await reviews.default_template(core.db, caller.workspace_id))
 
 
 @routes.get("/builtin-default")
@@ -117,8 +114,7 @@ async def builtin_default(_: Viewer) -> Text:
 
 @routes.post("/named", status_code=201)
 async def create(core: Services, caller: Member, new: TemplateSettings) -> OneTemplate:
-    async with core.db.autocommit() as tx:
-        return OneTemplate.model_validate({"template": await templates.create(tx, caller, new)})
+    return OneTemplate.model_validate({"template": await templates.create(core.db, caller, new)})
 
 
 @routes.patch("/{template_id}")
@@ -143,6 +139,5 @@ async def preview(
     core: Services, caller: Viewer, template_id: UUID, request: PreviewRequest | None = None
 ) -> Preview:
     """With the defaults of its `paramsSchema`. A required name may be left out, and is listed as missing."""
-    async with core.db.autocommit() as tx:
-        template = await templates.get(tx, caller, template_id)
+    template = await templates.get(core.db, caller, template_id)
     return Preview.of(template.template, request.params if request else {}, template.params_schema)

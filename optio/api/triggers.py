@@ -84,16 +84,14 @@ class Deliveries(Record):
 
 async def _is_a_definition(core: Services, caller: Viewer, task_id: UUID) -> None:
     """Asked before the body is checked, so that a run answers 405 whatever was sent."""
-    async with core.db.autocommit() as tx:
-        await definitions.get(tx, caller, task_id)
+    await definitions.get(core.db, caller, task_id)
 
 
 @routes.get("/{task_id}/triggers")
 async def list_triggers(core: Services, caller: Viewer, task_id: UUID) -> Triggers:
     """Newest first."""
-    async with core.db.autocommit() as tx:
-        definition = await definitions.get(tx, caller, task_id)
-        found = await triggers.listing(tx, definition)
+    definition = await definitions.get(core.db, caller, task_id)
+    found = await triggers.listing(core.db, definition)
     return Triggers(triggers=[trigger_view(caller, definition, trigger) for trigger in found])
 
 
@@ -129,9 +127,8 @@ async def remove_trigger(core: Services, caller: Member, task_id: UUID, trigger_
 @routes.get("/{task_id}/triggers/{trigger_id}/deliveries")
 async def list_deliveries(core: Services, caller: Viewer, task_id: UUID, trigger_id: UUID) -> Deliveries:
     """Recent ticks or webhook deliveries, newest first, with what became of each."""
-    async with core.db.autocommit() as tx:
-        trigger = await triggers.get(tx, await definitions.get(tx, caller, task_id), trigger_id)
-        found = await deliveries(tx, trigger.id)
+    trigger = await triggers.get(core.db, await definitions.get(core.db, caller, task_id), trigger_id)
+    found = await deliveries(core.db, trigger.id)
     return Deliveries(
         deliveries=[Delivery(**vars(row.receipt), id=row.id, created_at=row.created_at) for row in found]
     )

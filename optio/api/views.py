@@ -7,7 +7,7 @@ from uuid import UUID
 
 from pydantic import AliasPath, ConfigDict, Field
 
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import Definition, Log, Run
 from optio.domain.agents import AgentName
 from optio.domain.definitions import DefinitionType
@@ -203,9 +203,9 @@ class Authored(Record):
 AuthoredT = TypeVar("AuthoredT", bound=Authored)
 
 
-async def with_authors(tx: Transaction, view: type[AuthoredT], rows: Sequence[object]) -> list[AuthoredT]:
+async def with_authors(db: Queries, view: type[AuthoredT], rows: Sequence[object]) -> list[AuthoredT]:
     views = [view.model_validate(row) for row in rows]
-    users = await members.users(tx, {item.user_id for item in views})
+    users = await members.users(db, {item.user_id for item in views})
     for item in views:
         item.user = Author.model_validate(users[item.user_id]) if item.user_id in users else None
     return views

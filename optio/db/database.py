@@ -1,6 +1,7 @@
 """Connections and transactions."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
 from enum import IntEnum
@@ -29,17 +30,15 @@ class Lock(IntEnum):
     """Taken before any run or sandbox is locked, never after."""
 
 
-class Transaction:
-    def __init__(self, connection: psycopg.AsyncConnection) -> None:
-        self._connection = connection
-        self.hints: set[str] = set()
+class Queries(ABC):
+    """A transaction or the database, for code whose statements may each commit by themselves."""
 
+    @abstractmethod
+    async def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> list[Any]: ...
+
+    @abstractmethod
     def hint(self, *hints: str) -> None:
-        """Published once the transaction has committed."""
-        self.hints.update(hints)
-
-    async def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> list[Any]:
-        return await statements.run(psycopg.AsyncRawCursor(self._connection), statement, values or {})
+        """Tell listeners of a change. Call it after the statement that made the change."""
 
     async def row(self, statement: Executable, **values: Any) -> Any | None:
         """The first, where it is not of one table."""
@@ -61,21 +60,37 @@ class Transaction:
     async def values(self, statement: TypedReturnsRows[ValueT], **values: Any) -> list[ValueT]:
         return [row[0] for row in await self.execute(statement, values)]
 
+
+class Transaction(Queries):
+    """Its hints are published once it has committed."""
+
+    def __init__(self, connection: psycopg.AsyncConnection) -> None:
+        self._connection = connection
+        self.hints: set[str] = set()
+
+    async def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> list[Any]:
+        return await statements.run(self._connection, statement, values or {})
+
+    def hint(self, *hints: str) -> None:
+        self.hints.update(hints)
+
     async def lock(self, lock: Lock) -> None:
         await self.execute(_LOCK, {"key": lock.value})
 
 
-class Database:
+class Database(Queries):
+    """A statement that is run on it directly commits at once, and pays for no BEGIN and COMMIT."""
+
     def __init__(self, url: str) -> None:
         self.url, self.feed, self._pool = url, Feed(url), ConnectionPool(url)
         self._not_begun: dict[Hashable, asyncio.Task[Any]] = {}
 
-    @asynccontextmanager
-    async def autocommit(self) -> AsyncIterator[Transaction]:
-        """For reads and single writes, which need not pay for BEGIN and COMMIT."""
+    async def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> list[Any]:
         async with self._pool.connection() as connection:
-            yield (tx := Transaction(connection))
-        self.feed.publish(tx.hints)
+            return await statements.run(connection, statement, values or {})
+
+    def hint(self, *hints: str) -> None:
+        self.feed.publish(hints)
 
     @asynccontextmanager
     async def transaction(self, *, dry_run: bool = False) -> AsyncIterator[Transaction]:
@@ -84,7 +99,7 @@ class Database:
         self.feed.publish(tx.hints)
 
     async def read_together(self, read: Callable[..., Awaitable[ValueT]], *arguments: Hashable) -> ValueT:
-        """`read(tx, *arguments)`, done once for all who ask before it begins, so that no answer is stale.
+        """`read(db, *arguments)`, done once for all who ask before it begins, so that no answer is stale.
 
         One hint wakes every client that follows a log, and each then wants the same lines.
         """
@@ -92,8 +107,7 @@ class Database:
 
         async def once() -> ValueT:
             del self._not_begun[key]
-            async with self.autocommit() as tx:
-                return await read(tx, *arguments)
+            return await read(self, *arguments)
 
         if key not in self._not_begun:
             self._not_begun[key] = asyncio.create_task(once())

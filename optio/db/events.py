@@ -6,7 +6,7 @@ from uuid import UUID
 from sqlalchemy import Text, cast, func, insert, select, text
 
 from optio.db import feed
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Event, Run
 from optio.domain.runs import Kind, State
 from optio.domain.values import dollars
@@ -60,13 +60,13 @@ async def _insert(tx: Transaction, run: Run, **columns: Any) -> None:
     tx.hint(feed.about("events", run.id), feed.about("events", run.workspace_id))
 
 
-async def of_run(tx: Transaction, run_id: UUID, after: int = 0) -> list[Event]:
-    return await tx.all(select(Event).where(Event.run_id == run_id, Event.seq > after).order_by(Event.seq))
+async def of_run(db: Queries, run_id: UUID, after: int = 0) -> list[Event]:
+    return await db.all(select(Event).where(Event.run_id == run_id, Event.seq > after).order_by(Event.seq))
 
 
-async def latest_moves(tx: Transaction, workspace_id: UUID, count: int, end: str) -> list[Event]:
+async def latest_moves(db: Queries, workspace_id: UUID, count: int, end: str) -> list[Event]:
     moves = select(Event).where(Event.workspace_id == workspace_id, Event.type == MOVED, _COMMITTED_BY_END)
-    return await tx.all(moves.order_by(Event.txid.desc(), Event.seq.desc()).limit(count), end=end)
+    return await db.all(moves.order_by(Event.txid.desc(), Event.seq.desc()).limit(count), end=end)
 
 
 async def adopt_restored(tx: Transaction) -> None:
@@ -80,14 +80,14 @@ async def adopt_restored(tx: Transaction) -> None:
     )
 
 
-async def position(tx: Transaction) -> str:
+async def position(db: Queries) -> str:
     """A place in a workspace's stream.
 
     It is a snapshot and not a sequence number, because a lower number can commit after a higher one.
     """
-    return str(await tx.value(select(cast(func.pg_current_snapshot(), Text))))
+    return str(await db.value(select(cast(func.pg_current_snapshot(), Text))))
 
 
-async def between(tx: Transaction, workspace_id: UUID, start: str, end: str) -> list[Event]:
+async def between(db: Queries, workspace_id: UUID, start: str, end: str) -> list[Event]:
     found = select(Event).where(Event.workspace_id == workspace_id, _COMMITTED_AFTER_START, _COMMITTED_BY_END)
-    return await tx.all(found.order_by(Event.seq), start=start, end=end)
+    return await db.all(found.order_by(Event.seq), start=start, end=end)

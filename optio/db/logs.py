@@ -8,7 +8,7 @@ from uuid import UUID
 from sqlalchemy import BigInteger, Text, and_, bindparam, cast, delete, func, select, text, update
 
 from optio.db import feed
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Log, Turn
 from optio.domain.agents import LogEntry, Report
 from optio.domain.encoding import to_json
@@ -34,9 +34,7 @@ _APPEND = text("""
 """)
 
 
-async def append(
-    tx: Transaction, turn: Turn, span: range, entries: Sequence[LogEntry], report: Report
-) -> bool:
+async def append(db: Queries, turn: Turn, span: range, entries: Sequence[LogEntry], report: Report) -> bool:
     """Store what that span of the spool held, outside any transaction. False if it is not the next span."""
     values = {
         "turn_id": turn.id,
@@ -46,8 +44,9 @@ async def append(
         "entries": to_json(entries).decode(),
         "report": report.model_dump_json(exclude_defaults=True),
     }
-    tx.hint(feed.about("log", turn.run_id))
-    return bool(await tx.execute(_APPEND, values))
+    if was_next := bool(await db.execute(_APPEND, values)):
+        db.hint(feed.about("log", turn.run_id))
+    return was_next
 
 
 @dataclass(frozen=True)
@@ -82,27 +81,25 @@ _PLACED = select(
 _PAGE = select(_PLACED).where(_PLACED.c.bytes_before < PAGE_BYTES).order_by(_PLACED.c.seq)
 
 
-async def page(
-    tx: Transaction, chosen: Selection, after: int, offset: int, limit: int
-) -> tuple[list[Log], bool]:
+async def page(db: Queries, chosen: Selection, after: int, offset: int, limit: int) -> tuple[list[Log], bool]:
     """And whether more may follow. It ends with the entry that takes it past `PAGE_BYTES`."""
-    found = await tx.execute(_PAGE, vars(chosen) | {"after": after, "offset": offset, "limit": limit})
+    found = await db.execute(_PAGE, vars(chosen) | {"after": after, "offset": offset, "limit": limit})
     was_cut = bool(found) and len(found) < found[0].matches
     return found, was_cut or len(found) == limit
 
 
-async def last(tx: Transaction, run_id: UUID) -> Log | None:
-    return await tx.first(select(Log).where(Log.run_id == run_id).order_by(Log.seq.desc()).limit(1))
+async def last(db: Queries, run_id: UUID) -> Log | None:
+    return await db.first(select(Log).where(Log.run_id == run_id).order_by(Log.seq.desc()).limit(1))
 
 
-async def before_last(tx: Transaction, chosen: Selection, count: int) -> int:
+async def before_last(db: Queries, chosen: Selection, count: int) -> int:
     """The number after which only that many of the entries follow."""
     backwards = select(Log.seq).where(_IS_SELECTED).order_by(Log.seq.desc())
-    return await tx.value(backwards.offset(count).limit(1), **vars(chosen)) or 0
+    return await db.value(backwards.offset(count).limit(1), **vars(chosen)) or 0
 
 
-async def count(tx: Transaction, chosen: Selection) -> int:
-    return await tx.value(select(func.count()).where(_IS_SELECTED), **vars(chosen)) or 0
+async def count(db: Queries, chosen: Selection) -> int:
+    return await db.value(select(func.count()).where(_IS_SELECTED), **vars(chosen)) or 0
 
 
 async def discard(tx: Transaction, run_id: UUID) -> None:

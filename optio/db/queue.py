@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import ColumnElement, Select, Uuid, column, func, select, text
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Run, Turn
 from optio.db.turns import IS_LIVE
 from optio.domain.repos import RepoSettings
@@ -70,5 +70,5 @@ async def seconds_until_due(tx: Transaction) -> float | None:
     return await tx.value(_UNTIL_DUE)
 
 
-async def slots_taken(tx: Transaction, where: ColumnElement[bool]) -> int:
-    return await tx.value(select(func.count()).select_from(Turn).where(IS_LIVE, where)) or 0
+async def slots_taken(db: Queries, where: ColumnElement[bool]) -> int:
+    return await db.value(select(func.count()).select_from(Turn).where(IS_LIVE, where)) or 0

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Text, bindparam, delete, func, insert, lit
 from sqlalchemy.sql.dml import ReturningUpdate
 
 from optio.db import events, feed, notices, outbox
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Log, Run, SavedWork, Turn
 from optio.domain.errors import Conflict, NotFound, WrongState
 from optio.domain.notices import occasion_of
@@ -32,13 +32,13 @@ _AMEND = update(Run).where(Run.id == bindparam("run"), Run.attempt == bindparam(
 _NOTE_ACTIVITY = _AMEND.values(last_activity_at=_NOW)
 
 
-async def find(tx: Transaction, run_id: UUID, *, lock: bool = False) -> Run | None:
+async def find(db: Queries, run_id: UUID, *, lock: bool = False) -> Run | None:
     """A transaction that locks both a run and its turn takes the run first."""
-    return await tx.first(_LOCKED if lock else _BY_ID, id=run_id)
+    return await db.first(_LOCKED if lock else _BY_ID, id=run_id)
 
 
-async def get(tx: Transaction, run_id: UUID, workspace_id: UUID | None = None, *, lock: bool = False) -> Run:
-    run = await find(tx, run_id, lock=lock)
+async def get(db: Queries, run_id: UUID, workspace_id: UUID | None = None, *, lock: bool = False) -> Run:
+    run = await find(db, run_id, lock=lock)
     if not run or workspace_id not in (None, run.workspace_id):
         raise NotFound("There is no task with that id.")
     return run
@@ -84,13 +84,13 @@ async def transition(
     return moved
 
 
-async def amend(tx: Transaction, run: Run, **changes: Any) -> None:
+async def amend(db: Queries, run: Run, **changes: Any) -> None:
     """Change anything but the state, unless the attempt is over."""
-    await tx.execute(_AMEND, {"run": run.id, "in_attempt": run.attempt, **changes})
+    await db.execute(_AMEND, {"run": run.id, "in_attempt": run.attempt, **changes})
 
 
-async def note_activity(tx: Transaction, run: Run) -> None:
-    await tx.execute(_NOTE_ACTIVITY, {"run": run.id, "in_attempt": run.attempt})
+async def note_activity(db: Queries, run: Run) -> None:
+    await db.execute(_NOTE_ACTIVITY, {"run": run.id, "in_attempt": run.attempt})
 
 
 async def purge(tx: Transaction, *which: ColumnElement[bool]) -> None:

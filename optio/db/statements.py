@@ -68,10 +68,12 @@ class _Compiled:
 _compiled = LRUCache[object, _Compiled](1000)
 
 
-async def run(cursor: Cursor, statement: Executable, values: Mapping[str, Any]) -> list[Any]:
+async def run(
+    connection: psycopg.AsyncConnection, statement: Executable, values: Mapping[str, Any]
+) -> list[Any]:
     """Its rows, as named tuples."""
     shape = statement._generate_cache_key()  # type: ignore[attr-defined]
     key = (shape.key if shape else statement, *values)
     if not (compiled := _compiled.get(key)):
         compiled = _compiled[key] = _Compiled(statement, shape, list(values))
-    return await compiled.run(cursor, shape, values)
+    return await compiled.run(psycopg.AsyncRawCursor(connection), shape, values)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import text
 
-from optio.db.database import Transaction
+from optio.db.database import Queries
 
 _SUM_UP = text("""
     WITH alike AS (
@@ -20,5 +20,5 @@ _SUM_UP = text("""
 """)
 
 
-async def sum_up(tx: Transaction) -> None:
-    await tx.execute(_SUM_UP)
+async def sum_up(db: Queries) -> None:
+    await db.execute(_SUM_UP)

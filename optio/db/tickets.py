@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, Integer, cast, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import IssueWatch, Run, Ticket
 from optio.domain.addresses import GitPlatform
 from optio.domain.runs import State
@@ -36,16 +36,16 @@ class Taker:
     state: State | None
 
 
-async def takers(tx: Transaction, tracker: Tracker, numbers: Collection[int]) -> dict[int, Taker]:
+async def takers(db: Queries, tracker: Tracker, numbers: Collection[int]) -> dict[int, Taker]:
     """The latest task of each of these issues that has had one."""
-    await adopt(tx, Run.lane == tracker.lane)
+    await adopt(db, Run.lane == tracker.lane)
     own = (
         select(Ticket.number, Run.id, Run.state)
         .outerjoin(Run)
         .where(Ticket.workspace_id == tracker.workspace_id, Ticket.repo_url == tracker.repo_url)
         .where(Ticket.number.in_(numbers))
     )
-    return {row.number: Taker(row.id, row.state) for row in await tx.execute(own.order_by(Ticket.id))}
+    return {row.number: Taker(row.id, row.state) for row in await db.execute(own.order_by(Ticket.id))}
 
 
 async def lock(tx: Transaction, tracker: Tracker, number: int) -> Taker | None:
@@ -64,7 +64,7 @@ async def add(tx: Transaction, tracker: Tracker, number: int, run_id: UUID, labe
     tx.hint(OWED)
 
 
-async def adopt(tx: Transaction, *which: ColumnElement[bool]) -> None:
+async def adopt(db: Queries, *which: ColumnElement[bool]) -> None:
     """Note the tasks that were submitted with a `ticketSource` and `ticketExternalId` of their own."""
     unnoted = select(
         Run.workspace_id, Run.repo_url, Run.git_platform, cast(Run.ticket_external_id, Integer), Run.id
@@ -75,7 +75,7 @@ async def adopt(tx: Transaction, *which: ColumnElement[bool]) -> None:
         ~select(Ticket.id).where(Ticket.run_id == Run.id).exists(),
     )
     columns = ["workspace_id", "repo_url", "git_platform", "number", "run_id"]
-    await tx.execute(
+    await db.execute(
         insert(Ticket).from_select(columns, unnoted.order_by(Run.created_at)).on_conflict_do_nothing()
     )
 
@@ -85,5 +85,5 @@ async def look_again(tx: Transaction, lanes: Collection[str]) -> None:
     tx.hint(WATCHES)
 
 
-async def refusals(tx: Transaction, tracker: Tracker) -> dict[str, str]:
-    return await tx.value(select(IssueWatch.refusals).where(IssueWatch.lane == tracker.lane)) or {}
+async def refusals(db: Queries, tracker: Tracker) -> dict[str, str]:
+    return await db.value(select(IssueWatch.refusals).where(IssueWatch.lane == tracker.lane)) or {}

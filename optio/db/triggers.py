@@ -7,7 +7,7 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
 
 from optio.db import outbox, tickets
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Definition, Trigger, TriggerDelivery
 from optio.domain.triggers import Receipt, Schedule, TriggerType
 
@@ -34,8 +34,8 @@ _TRIM = delete(TriggerDelivery).where(
 )
 
 
-async def find(tx: Transaction, trigger_id: UUID) -> Trigger | None:
-    return await tx.first(_BY_ID, id=trigger_id)
+async def find(db: Queries, trigger_id: UUID) -> Trigger | None:
+    return await db.first(_BY_ID, id=trigger_id)
 
 
 async def lock_active(tx: Transaction, trigger_id: UUID) -> tuple[Definition, Trigger] | None:
@@ -45,13 +45,13 @@ async def lock_active(tx: Transaction, trigger_id: UUID) -> tuple[Definition, Tr
     return (definition, trigger) if definition and trigger and trigger.active_since else None
 
 
-async def of_definition(tx: Transaction, definition_id: UUID) -> list[Trigger]:
+async def of_definition(db: Queries, definition_id: UUID) -> list[Trigger]:
     own = select(Trigger).where(Trigger.definition_id == definition_id)
-    return await tx.all(own.order_by(Trigger.created_at.desc()))
+    return await db.all(own.order_by(Trigger.created_at.desc()))
 
 
-async def ids(tx: Transaction, *which: ColumnElement[bool]) -> list[UUID]:
-    return await tx.values(select(Trigger.id).where(*which))
+async def ids(db: Queries, *which: ColumnElement[bool]) -> list[UUID]:
+    return await db.values(select(Trigger.id).where(*which))
 
 
 async def amend(tx: Transaction, trigger_id: UUID, **changes: Any) -> Trigger:
@@ -82,6 +82,6 @@ async def record(tx: Transaction, trigger_id: UUID, receipt: Receipt) -> None:
     await tx.execute(_TRIM, {"trigger": trigger_id, "fate": receipt.outcome})
 
 
-async def deliveries(tx: Transaction, trigger_id: UUID) -> list[TriggerDelivery]:
+async def deliveries(db: Queries, trigger_id: UUID) -> list[TriggerDelivery]:
     own = select(TriggerDelivery).where(TriggerDelivery.trigger_id == trigger_id)
-    return await tx.all(own.order_by(TriggerDelivery.id.desc()))
+    return await db.all(own.order_by(TriggerDelivery.id.desc()))

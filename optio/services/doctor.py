@@ -33,10 +33,9 @@ class Finding(Record):
 
 
 async def examine(core: Core, caller: Caller) -> list[Finding]:
-    async with core.db.autocommit() as tx:
-        added, is_ready = await repos.listing(tx, caller), await pool.has_ready_sandbox(tx)
-        stored = await core.secrets.listing(tx, caller, None)
-        defined = [task for kind in DefinitionType for task in await definitions.listing(tx, caller, kind)]
+    added, is_ready = await repos.listing(core.db, caller), await pool.has_ready_sandbox(core.db)
+    stored = await core.secrets.listing(core.db, caller, None)
+    defined = [task for kind in DefinitionType for task in await definitions.listing(core.db, caller, kind)]
     checks = {"Workers": _workers(is_ready)}
     providers = {provider.key_name: provider for provider in Provider}
     # The other tokens are tried with their repos. One on github.com need never be added.
@@ -111,8 +110,7 @@ async def _definition(
 
 async def _require_secrets(core: Core, reach: Reach, recipe: Recipe) -> None:
     needed = {*recipe.secrets, *secrets_named(recipe.mcp_servers)}
-    async with core.db.autocommit() as tx:
-        found = await secrets.resolve(tx, reach, needed | KEPT_BY_THE_GATEWAY)
+    found = await secrets.resolve(core.db, reach, needed | KEPT_BY_THE_GATEWAY)
     if credential := AGENT_TYPES[recipe.agent_type].credential(recipe, found):
         needed.add(credential.name)
     if unset := needed - found.keys():

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from fastapi import Query, Response
 
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.domain.access import Caller, Level, MemberStatus, Role
 from optio.domain.errors import NotFound
 from optio.domain.rights import Circle, Rights
@@ -29,26 +29,30 @@ class Names:
     apps: dict[UUID, str]
 
 
-async def _names(tx: Transaction, caller: Caller) -> Names:
-    people = await members.listing(tx, caller)
+async def _names(db: Queries, caller: Caller) -> Names:
+    people = await members.listing(db, caller)
     return Names(
         {person.id: person.display_name for person in people if person.status is not MemberStatus.REMOVED},
-        {agent.id: agent.name for agent in await agents.listing(tx, caller)},
-        {app.id: app.name for app in await catalog.listing(tx, Rights(caller))},
+        {agent.id: agent.name for agent in await agents.listing(db, caller)},
+        {app.id: app.name for app in await catalog.listing(db, Rights(caller))},
     )
 
 
 @routes.get("/groups")
 async def groups_page(visit: Managing) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        found, names = await groups.listing(tx, visit.caller), await _names(tx, visit.caller)
+    found, names = (
+        await groups.listing(visit.core.db, visit.caller),
+        await _names(visit.core.db, visit.caller),
+    )
     return await visit.page("apps/groups.html", groups=found, names=names)
 
 
 @routes.get("/groups/{which}")
 async def group_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        found, names = await groups.listing(tx, visit.caller), await _names(tx, visit.caller)
+    found, names = (
+        await groups.listing(visit.core.db, visit.caller),
+        await _names(visit.core.db, visit.caller),
+    )
     group = next((each for each in found if each.id == which), None)
     if not group and which != "new":
         raise NotFound("There is no group with that id.")
@@ -58,15 +62,19 @@ async def group_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
 
 @routes.get("/agents")
 async def agents_page(visit: Managing) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        found, default = await agents.listing(tx, visit.caller), await agents.default_level(tx, visit.caller)
+    found, default = (
+        await agents.listing(visit.core.db, visit.caller),
+        await agents.default_level(visit.core.db, visit.caller),
+    )
     return await visit.page("apps/agents.html", agents=found, default_level=default)
 
 
 @routes.get("/agents/{which}")
 async def agent_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        found, default = await agents.listing(tx, visit.caller), await agents.default_level(tx, visit.caller)
+    found, default = (
+        await agents.listing(visit.core.db, visit.caller),
+        await agents.default_level(visit.core.db, visit.caller),
+    )
     agent = next((each for each in found if each.id == which), None)
     if not agent and which != "new":
         raise NotFound("There is no agent with that id.")
@@ -82,10 +90,12 @@ async def agent_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
 
 @routes.get("/data-access")
 async def data_access_page(visit: Managing) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        in_use = await publishing.in_use(tx, Rights(visit.caller))
-        default = await agents.default_level(tx, visit.caller)
-        everyone, found = await members.listing(tx, visit.caller), await groups.listing(tx, visit.caller)
+    in_use = await publishing.in_use(visit.core.db, Rights(visit.caller))
+    default = await agents.default_level(visit.core.db, visit.caller)
+    everyone, found = (
+        await members.listing(visit.core.db, visit.caller),
+        await groups.listing(visit.core.db, visit.caller),
+    )
     levels = [(set(group.member_ids), group.level) for group in found]
     people = []
     for person in everyone:
@@ -98,8 +108,10 @@ async def data_access_page(visit: Managing) -> Response:
 
 @routes.get("/members/{user_id}")
 async def member_form(visit: Managing, user_id: UUID) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        member, names = await members.get(tx, visit.caller, user_id), await _names(tx, visit.caller)
+    member, names = (
+        await members.get(visit.core.db, visit.caller, user_id),
+        await _names(visit.core.db, visit.caller),
+    )
     roles = [role for role in Role if visit.caller.role.covers(role)]
     return visit.part("apps/member_form.html", member=member, names=names, roles=roles)
 
@@ -109,10 +121,9 @@ async def audit_page(
     visit: Managing, operation: str = "", offset: Annotated[int, Query(ge=0, le=10**9)] = 0
 ) -> Response:
     operation = operation.strip().lower()
-    async with visit.core.db.autocommit() as tx:
-        rows = await audit.page(tx, visit.caller, operation, AUDIT_PAGE + 1, offset)
-        people = await members.users(tx, {row.actor_id for row in rows})
-        staff = {agent.id: agent.name for agent in await agents.listing(tx, visit.caller)}
+    rows = await audit.page(visit.core.db, visit.caller, operation, AUDIT_PAGE + 1, offset)
+    people = await members.users(visit.core.db, {row.actor_id for row in rows})
+    staff = {agent.id: agent.name for agent in await agents.listing(visit.core.db, visit.caller)}
     return await visit.page(
         "apps/audit.html",
         rows=rows[:AUDIT_PAGE],

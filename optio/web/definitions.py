@@ -26,9 +26,8 @@ _AGENT_FOR_KEY = {
 async def new_task_page(visit: Viewing, when: str = "now", repo: str | None = None) -> Response:
     core, caller = visit.core, visit.caller
     caller.require(Role.MEMBER, "Making a task")
-    async with core.db.autocommit() as tx:
-        added, saved = await repos.listing(tx, caller), await templates.listing(tx, caller)
-        stored = {secret.name for secret in await core.secrets.listing(tx, caller, None)}
+    added, saved = await repos.listing(core.db, caller), await templates.listing(core.db, caller)
+    stored = {secret.name for secret in await core.secrets.listing(core.db, caller, None)}
     usable = [agent for key, agent in _AGENT_FOR_KEY.items() if key in stored]
     return await visit.page(
         "definitions/new.html",
@@ -44,11 +43,10 @@ async def new_task_page(visit: Viewing, when: str = "now", repo: str | None = No
 @routes.get("/jobs/{definition_id:uuid}")
 async def definition_page(visit: Viewing, definition_id: UUID) -> Response:
     caller = visit.caller
-    async with visit.core.db.autocommit() as tx:
-        definition = await definitions.get(tx, caller, definition_id)
-        runs, has_more = await search.page_of(tx, definition, visit.request.query_params.get("cursor"))
-        own = await triggers.listing(tx, definition)
-        fates = {trigger.id: (await deliveries(tx, trigger.id))[:5] for trigger in own}
+    definition = await definitions.get(visit.core.db, caller, definition_id)
+    runs, has_more = await search.page_of(visit.core.db, definition, visit.request.query_params.get("cursor"))
+    own = await triggers.listing(visit.core.db, definition)
+    fates = {trigger.id: (await deliveries(visit.core.db, trigger.id))[:5] for trigger in own}
     return await visit.page(
         "definitions/page.html",
         definition=definition,

@@ -72,8 +72,7 @@ class Visit:
 
     async def page(self, template: str, /, **context: Any) -> HTMLResponse:
         """For a template that extends `layout.html`. It takes `status` and `policy`, as `render` does."""
-        async with self.core.db.autocommit() as tx:
-            me = await members.get(tx, self.caller, self.caller.user_id)
+        me = await members.get(self.core.db, self.caller, self.caller.user_id)
         return self.part(template, me=me, can_sign_out=not self.core.settings.auth_disabled, **context)
 
     def part(self, template: str, /, **context: Any) -> HTMLResponse:

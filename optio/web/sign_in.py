@@ -39,8 +39,7 @@ async def sign_in(request: Request, core: Services, given: Credentials) -> Respo
 @routes.post("/sign-out")
 async def sign_out(request: Request, core: Services) -> Response:
     await identify(request, anyone=True)
-    async with core.db.autocommit() as tx:
-        await sessions.end(tx, request.cookies.get(SESSION_COOKIE, ""))
+    await sessions.end(core.db, request.cookies.get(SESSION_COOKIE, ""))
     response = Response(status_code=204)
     response.delete_cookie(SESSION_COOKIE)
     return response

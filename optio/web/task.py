@@ -28,25 +28,23 @@ routes = page_router()
 @routes.get("/tasks/{task_id:uuid}")
 async def task_page(visit: SignedIn, task_id: UUID) -> Response:
     core, caller = visit.core, visit.caller
-    async with core.db.autocommit() as tx:
-        await streams.require_reader(tx, caller, task_id)
+    await streams.require_reader(core.db, caller, task_id)
     detail = await tasks.read(core, caller, task_id)
     if not isinstance(detail.task, Task):
         return await definition_page(visit, task_id)
     moves = (await tasks.timeline(core, caller, task_id)).events
     notes = (await comments.listing(core, caller, task_id)).comments
-    async with core.db.autocommit() as tx:
-        run = await runs.get(tx, task_id, caller.workspace_id)
-        definition = await definitions.find(tx, run.definition_id)
-        author = (await members.users(tx, {run.created_by})).get(run.created_by)
-        merge_method = (await repos.settings_of(tx, run)).merge_method if run.pr_url else None
-        family = {}
-        if run.kind is Kind.REPO_TASK:
-            family = {
-                "Part of": [await runs.get(tx, run.parent_task_id)] if run.parent_task_id else [],
-                "Subtasks": await subtasks.of(tx, run),
-                "Waits for": await dependencies.of(tx, run),
-            }
+    run = await runs.get(core.db, task_id, caller.workspace_id)
+    definition = await definitions.find(core.db, run.definition_id)
+    author = (await members.users(core.db, {run.created_by})).get(run.created_by)
+    merge_method = (await repos.settings_of(core.db, run)).merge_method if run.pr_url else None
+    family = {}
+    if run.kind is Kind.REPO_TASK:
+        family = {
+            "Part of": [await runs.get(core.db, run.parent_task_id)] if run.parent_task_id else [],
+            "Subtasks": await subtasks.of(core.db, run),
+            "Waits for": await dependencies.of(core.db, run),
+        }
     return await visit.page(
         "task/page.html",
         run=run,
@@ -67,9 +65,8 @@ async def task_page(visit: SignedIn, task_id: UUID) -> Response:
 
 @routes.get("/jobs/{definition_id:uuid}/runs/{run_id:uuid}")
 async def standalone_run_page(visit: Viewing, definition_id: UUID, run_id: UUID) -> Response:
-    async with visit.core.db.autocommit() as tx:
-        if (await runs.get(tx, run_id, visit.caller.workspace_id)).definition_id != definition_id:
-            raise NotFound("The task has no run with that id.")
+    if (await runs.get(visit.core.db, run_id, visit.caller.workspace_id)).definition_id != definition_id:
+        raise NotFound("The task has no run with that id.")
     return await task_page(visit, run_id)
 
 

@@ -223,8 +223,7 @@ async def test_the_net_wakes_only_a_watch_that_has_missed_something(company, ser
     ids = [company.once(company.start(template="chat"), "working")["id"] for _ in range(2)]
     db, app_id = Database(server.database_url), UUID(company.owner.get("/api/apps")[0]["id"])
     net, behind, current = Net(db, 0.05), Listener(), Listener()  # on no feed, so they lose every hint
-    async with db.autocommit() as tx:
-        first, second = [await links.get(tx, app_id, UUID(each)) for each in ids]
+    first, second = [await links.get(db, app_id, UUID(each)) for each in ids]
     with net.under(current, {second.id: second}), net.under(behind, {first.id: first}):
         company.owner.post(f"/api/app-tasks/{first.id}/comments", {"body": "News"})
         assert await behind.wait(15)

@@ -59,8 +59,7 @@ class Rollback(Publication):
 
 @routes.get("/apps")
 async def list_apps(core: Services, rights: Entitled) -> list[App]:
-    async with core.db.autocommit() as tx:
-        return [App.model_validate(app) for app in await catalog.listing(tx, rights)]
+    return [App.model_validate(app) for app in await catalog.listing(core.db, rights)]
 
 
 @routes.post("/apps")
@@ -74,8 +73,7 @@ async def create_app(core: Services, rights: Entitled, draft: catalog.Draft) -> 
 async def read_app(
     core: Services, rights: Entitled, slug: str, version: Literal["latest", "current"] | int = "latest"
 ) -> AppAtVersion:
-    async with core.db.autocommit() as tx:
-        app, found = await catalog.read(tx, rights, slug, version)
+    app, found = await catalog.read(core.db, rights, slug, version)
     return AppAtVersion.model_validate({"app": app, "version": found})
 
 
@@ -111,16 +109,14 @@ async def archive(core: Services, rights: Entitled, slug: str) -> App:
 @routes.get("/apps/{slug}/publish-preview")
 async def preview(core: Services, rights: Entitled, slug: str, version: int | None = None) -> Response:
     """Each template, the agent that it would reach, and whether it is new or changed."""
-    async with core.db.autocommit() as tx:
-        return as_json(await publishing.preview(tx, rights, slug, version))
+    return as_json(await publishing.preview(core.db, rights, slug, version))
 
 
 @routes.get("/apps/{slug}/runtime")
 async def runtime(core: Services, rights: Entitled, slug: str) -> Response:
     """The published source, and the context that its SDK is given."""
-    async with core.db.autocommit() as tx:
-        release = await catalog.opened(tx, rights, slug)
-        source = (await catalog.version_of(tx, release.app, release.number)).source
+    release = await catalog.opened(core.db, rights, slug)
+    source = (await catalog.version_of(core.db, release.app, release.number)).source
     templates = [
         {"key": key} | template.model_dump(include={"table", "inputs", "writes"})
         for key, template in release.manifest.tasks.items()
@@ -140,5 +136,4 @@ async def runtime(core: Services, rights: Entitled, slug: str) -> Response:
 @routes.get("/admin/app-tasks")
 async def templates_in_use(core: Services, caller: Manager) -> Response:
     """The published apps that hand work to agents."""
-    async with core.db.autocommit() as tx:
-        return as_json(await publishing.in_use(tx, Rights(caller)))
+    return as_json(await publishing.in_use(core.db, Rights(caller)))

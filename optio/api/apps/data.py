@@ -75,8 +75,7 @@ async def call_from_app(
     core: Services, rights: Entitled, slug: str, method: str, body: Arguments = None
 ) -> Response:
     """One of the SDK's `data` calls, as the viewer, on a table that the published app declares."""
-    async with core.db.autocommit() as tx:
-        release = await catalog.opened(tx, rights, slug)
+    release = await catalog.opened(core.db, rights, slug)
     if not (kind := data.FOR_APPS.get(method)):
         raise NotFound(f"a data method is one of: {', '.join(data.FOR_APPS)}")
     if not isinstance(table := (body or {}).get("table"), str):

@@ -97,8 +97,7 @@ async def add_member(core: Services, caller: Manager, new: members.NewMember) ->
 
 @routes.get("/members")
 async def list_members(core: Services, caller: Manager) -> Members:
-    async with core.db.autocommit() as tx:
-        return Members(members=[_member(person) for person in await members.listing(tx, caller)])
+    return Members(members=[_member(person) for person in await members.listing(core.db, caller)])
 
 
 @routes.patch("/members/{user_id}")
@@ -117,8 +116,7 @@ async def remove_member(core: Services, caller: Manager, user_id: UUID) -> None:
 
 @routes.get("/groups")
 async def list_groups(core: Services, caller: Manager) -> Groups:
-    async with core.db.autocommit() as tx:
-        return Groups(groups=[Group.model_validate(group) for group in await groups.listing(tx, caller)])
+    return Groups(groups=[Group.model_validate(group) for group in await groups.listing(core.db, caller)])
 
 
 @routes.post("/groups")
@@ -145,8 +143,7 @@ async def remove_group(core: Services, caller: Manager, group_id: UUID) -> Ok:
 @routes.get("/audit")
 async def read_audit(core: Services, caller: Manager, paging: Annotated[AuditPaging, Query()]) -> Audit:
     """Newest first."""
-    async with core.db.autocommit() as tx:
-        rows = await audit.page(tx, caller, paging.operation, paging.limit, paging.offset)
+    rows = await audit.page(core.db, caller, paging.operation, paging.limit, paging.offset)
     return Audit(
         rows=[AuditRow.model_validate(row) for row in rows], limit=paging.limit, offset=paging.offset
     )

@@ -54,8 +54,7 @@ class Company(Record):
 
 @routes.get("/agents")
 async def list_agents(core: Services, caller: Manager) -> Agents:
-    async with core.db.autocommit() as tx:
-        return Agents(agents=[_view(agent) for agent in await agents.listing(tx, caller)])
+    return Agents(agents=[_view(agent) for agent in await agents.listing(core.db, caller)])
 
 
 @routes.post("/agents")
@@ -89,8 +88,7 @@ async def remove_agent(core: Services, caller: Manager, agent_id: UUID) -> Ok:
 
 @routes.get("/company")
 async def read_company(core: Services, caller: Manager) -> Company:
-    async with core.db.autocommit() as tx:
-        return Company(default_agent_level=await agents.default_level(tx, caller))
+    return Company(default_agent_level=await agents.default_level(core.db, caller))
 
 
 @routes.patch("/company")

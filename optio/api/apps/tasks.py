@@ -57,14 +57,16 @@ async def listing(
     row_id: Annotated[str | None, Query(alias="rowId")] = None,
 ) -> list[AppTask]:
     """The newest 50."""
-    async with core.db.autocommit() as tx:
-        return await links.listing(tx, (await catalog.opened(tx, rights, slug)).app.id, template, row_id)
+    return await links.listing(
+        core.db, (await catalog.opened(core.db, rights, slug)).app.id, template, row_id
+    )
 
 
 @routes.get("/apps/{slug}/tasks/{task_id}")
 async def read(core: Services, rights: Entitled, slug: str, task_id: str) -> AppTask:
-    async with core.db.autocommit() as tx:
-        return await links.get(tx, (await catalog.opened(tx, rights, slug)).app.id, links.task_id(task_id))
+    return await links.get(
+        core.db, (await catalog.opened(core.db, rights, slug)).app.id, links.task_id(task_id)
+    )
 
 
 @routes.post("/apps/{slug}/tasks/{task_id}/cancel")
@@ -81,8 +83,7 @@ async def cancel(core: Services, rights: Entitled, slug: str, task_id: str) -> C
 @routes.get("/app-tasks/{task_id}")
 async def read_whole(core: Services, rights: Entitled, task_id: UUID) -> Response:
     """The task with its text, app, agent and comments. For members, and for the agent that it is given to."""
-    async with core.db.autocommit() as tx:
-        return as_json(await conversation.read(tx, rights, task_id))
+    return as_json(await conversation.read(core.db, rights, task_id))
 
 
 @routes.post("/app-tasks/{task_id}/comments")

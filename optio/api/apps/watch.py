@@ -55,8 +55,7 @@ async def watch(
 
 
 async def _read(core: Core, rights: Rights, slug: str, ids: set[UUID]) -> list[AppTask]:
-    async with core.db.autocommit() as tx:
-        return await links.some(tx, (await catalog.opened(tx, rights, slug)).app.id, ids)
+    return await links.some(core.db, (await catalog.opened(core.db, rights, slug)).app.id, ids)
 
 
 @cache

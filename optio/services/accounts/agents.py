@@ -6,7 +6,7 @@ from uuid import UUID, uuid4
 from sqlalchemy import bindparam, delete, func, insert, select, update
 
 from optio.db import feed
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Agent, Group, Member, Workspace
 from optio.domain.access import Caller, Level, Role
 from optio.domain.apps.publishing import Candidate
@@ -21,17 +21,17 @@ _ACTING = select(Agent.id, Agent.workspace_id, Agent.name, Agent.status, _LEVEL)
 _ACTING_BY_ID = _ACTING.where(Agent.id == bindparam("id"))
 
 
-async def find(tx: Transaction, agent_id: UUID) -> Agent | None:
-    return await tx.first(_BY_ID, id=agent_id)
+async def find(db: Queries, agent_id: UUID) -> Agent | None:
+    return await db.first(_BY_ID, id=agent_id)
 
 
-async def as_caller(tx: Transaction, agent_id: UUID, run_id: UUID) -> Caller | None:
+async def as_caller(db: Queries, agent_id: UUID, run_id: UUID) -> Caller | None:
     """None for one that is deleted, terminated or yet to be approved."""
-    return _caller(await tx.row(_ACTING_BY_ID, id=agent_id), run_id)
+    return _caller(await db.row(_ACTING_BY_ID, id=agent_id), run_id)
 
 
-async def holder_of(tx: Transaction, key_digest: bytes) -> Caller | None:
-    return _caller(await tx.row(_ACTING.where(Agent.key_digest == key_digest)), None)
+async def holder_of(db: Queries, key_digest: bytes) -> Caller | None:
+    return _caller(await db.row(_ACTING.where(Agent.key_digest == key_digest)), None)
 
 
 def _caller(found: Any, run_id: UUID | None) -> Caller | None:
@@ -47,14 +47,14 @@ def refusal(agent: Agent | None) -> str | None:
     return OVER_BUDGET if agent.budget_usd is not None and agent.spent_usd >= agent.budget_usd else None
 
 
-async def candidates(tx: Transaction, workspace_id: UUID) -> list[Candidate]:
-    own = await tx.execute(_ACTING.where(Workspace.id == workspace_id))
+async def candidates(db: Queries, workspace_id: UUID) -> list[Candidate]:
+    own = await db.execute(_ACTING.where(Workspace.id == workspace_id))
     return [Candidate(row.id, row.name, row.status, row.level.covers(Level.WRITE)) for row in own]
 
 
-async def listing(tx: Transaction, caller: Caller) -> list[Agent]:
+async def listing(db: Queries, caller: Caller) -> list[Agent]:
     own = select(Agent).where(Agent.workspace_id == caller.workspace_id)
-    return await tx.all(own.order_by(Agent.name, Agent.created_at))
+    return await db.all(own.order_by(Agent.name, Agent.created_at))
 
 
 async def create(
@@ -95,9 +95,9 @@ async def remove(tx: Transaction, caller: Caller, agent_id: UUID) -> None:
     await tx.execute(holders.values(assigns=func.array_remove(Member.assigns, agent_id)))
 
 
-async def default_level(tx: Transaction, caller: Caller) -> Level:
+async def default_level(db: Queries, caller: Caller) -> Level:
     own = select(Workspace.default_agent_level).where(Workspace.id == caller.workspace_id)
-    return await tx.value(own) or Level.NONE
+    return await db.value(own) or Level.NONE
 
 
 async def set_default_level(tx: Transaction, caller: Caller, level: Level) -> None:

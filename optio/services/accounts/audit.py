@@ -6,7 +6,7 @@ from uuid import UUID
 from pydantic_core import to_jsonable_python
 from sqlalchemy import insert, select
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import AuditRow
 from optio.domain.access import Caller
 
@@ -25,9 +25,7 @@ async def add(
     await tx.execute(_INSERT, who | what)
 
 
-async def page(
-    tx: Transaction, caller: Caller, operation: str | None, limit: int, offset: int
-) -> list[AuditRow]:
+async def page(db: Queries, caller: Caller, operation: str | None, limit: int, offset: int) -> list[AuditRow]:
     own = select(AuditRow).where(AuditRow.workspace_id == caller.workspace_id)
     own = own.where(AuditRow.operation == operation) if operation else own
-    return await tx.all(own.order_by(AuditRow.id.desc()).limit(limit).offset(offset))
+    return await db.all(own.order_by(AuditRow.id.desc()).limit(limit).offset(offset))

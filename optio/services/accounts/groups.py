@@ -10,7 +10,7 @@ from sqlalchemy import any_, bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import InstrumentedAttribute
 
 from optio.db import feed
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Agent, App, Group, Member
 from optio.domain.access import Caller, Level, MemberStatus
 from optio.domain.errors import Invalid, NotFound
@@ -32,10 +32,10 @@ class NewGroup(Record):
     app_ids: Ids = Field(default_factory=list)
 
 
-async def rights_of(tx: Transaction, caller: Caller) -> Rights:
+async def rights_of(db: Queries, caller: Caller) -> Rights:
     if caller.is_agent:
         return Rights(caller)
-    found = await tx.execute(_CIRCLES, {"user_id": caller.user_id, "workspace_id": caller.workspace_id})
+    found = await db.execute(_CIRCLES, {"user_id": caller.user_id, "workspace_id": caller.workspace_id})
     return Rights(caller, list(starmap(Circle, found)))
 
 
@@ -44,8 +44,8 @@ def access_hint(workspace_id: UUID) -> str:
     return feed.about("access", workspace_id)
 
 
-async def listing(tx: Transaction, caller: Caller) -> list[Group]:
-    return await tx.all(select(Group).where(Group.workspace_id == caller.workspace_id).order_by(Group.name))
+async def listing(db: Queries, caller: Caller) -> list[Group]:
+    return await db.all(select(Group).where(Group.workspace_id == caller.workspace_id).order_by(Group.name))
 
 
 async def create(tx: Transaction, caller: Caller, new: NewGroup) -> Group:

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, insert, select, u
 from sqlalchemy.orm import aliased
 
 from optio.db import feed
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import ApiKey, Install, Member
 from optio.domain.access import Caller, Role
 from optio.domain.errors import Invalid, NotFound, Unauthenticated
@@ -55,18 +55,18 @@ def digest(token: str) -> bytes:
 
 
 async def authenticate(
-    tx: Transaction, token: str, workspace_id: UUID | None, *, for_socket: bool = False
+    db: Queries, token: str, workspace_id: UUID | None, *, for_socket: bool = False
 ) -> Caller:
-    found = await tx.row(_CALLER, digest=digest(token), workspace_id=workspace_id)
+    found = await db.row(_CALLER, digest=digest(token), workspace_id=workspace_id)
     if found and found.purpose == KeyPurpose.SOCKET:
         ticket = delete(ApiKey).where(ApiKey.id == found.id).returning(ApiKey.id)
-        found = found if for_socket and await tx.value(ticket) is not None else None
-    if not found and (agent := await agents.holder_of(tx, digest(token))):
+        found = found if for_socket and await db.value(ticket) is not None else None
+    if not found and (agent := await agents.holder_of(db, digest(token))):
         return agent
     if not found:
         raise Unauthenticated("That token is unknown, expired or revoked.")
     if not found.last_used_at or datetime.now(UTC) - found.last_used_at > _LAST_USE_PRECISION:
-        await tx.execute(update(ApiKey).where(ApiKey.id == found.id).values(last_used_at=func.now()))
+        await db.execute(update(ApiKey).where(ApiKey.id == found.id).values(last_used_at=func.now()))
     key_id = found.id if found.purpose != KeyPurpose.SOCKET else UUID(found.name) if found.name else None
     return replace(members.caller_from(found), key_id=key_id)
 
@@ -75,10 +75,10 @@ def revocation_hint(key_id: UUID) -> str:
     return feed.about("key", key_id)
 
 
-async def confirm(tx: Transaction, caller: Caller) -> None:
+async def confirm(db: Queries, caller: Caller) -> None:
     """For a connection that outlasts its request: raise if its person has lost their key or their access."""
     holder = select(Member).join(ApiKey, ApiKey.user_id == Member.user_id)
-    member = await tx.first(
+    member = await db.first(
         holder.where(ApiKey.id == caller.key_id, _IS_LIVE, Member.workspace_id == caller.workspace_id)
     )
     if not member:
@@ -88,16 +88,16 @@ async def confirm(tx: Transaction, caller: Caller) -> None:
     )
 
 
-async def first_owner(tx: Transaction, workspace_id: UUID | None = None) -> Caller:
+async def first_owner(db: Queries, workspace_id: UUID | None = None) -> Caller:
     memberships = select(Member).join(Install, Install.owner_id == Member.user_id)
-    member = await tx.one(
+    member = await db.one(
         memberships.order_by(Member.workspace_id != workspace_id, Member.created_at).limit(1)
     )
     return members.caller_from(member)
 
 
 async def create(
-    tx: Transaction,
+    db: Queries,
     holder: Caller,
     name: str,
     token: str,
@@ -108,7 +108,7 @@ async def create(
 ) -> ApiKey:
     if expires_at and expires_at <= datetime.now(UTC):
         raise Invalid("expiresAt is in the past.")
-    return await tx.one(
+    return await db.one(
         insert(ApiKey).returning(ApiKey),
         user_id=holder.user_id,
         workspace_id=holder.workspace_id,
@@ -121,30 +121,30 @@ async def create(
     )
 
 
-async def socket_ticket(tx: Transaction, caller: Caller) -> str:
-    await tx.execute(
+async def socket_ticket(db: Queries, caller: Caller) -> str:
+    await db.execute(
         delete(ApiKey).where(ApiKey.purpose == KeyPurpose.SOCKET, ApiKey.expires_at < func.now())
     )
     token = new_token()
     expires_at = datetime.now(UTC) + SOCKET_TICKET_LIFE
-    await create(tx, caller, str(caller.key_id or ""), token, expires_at, KeyPurpose.SOCKET)
+    await create(db, caller, str(caller.key_id or ""), token, expires_at, KeyPurpose.SOCKET)
     return token
 
 
-async def listing(tx: Transaction, caller: Caller) -> list[ApiKey]:
+async def listing(db: Queries, caller: Caller) -> list[ApiKey]:
     own = select(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.purpose == KeyPurpose.PERSONAL)
-    return await tx.all(own.where(_HAS_ITS_SOURCE).order_by(ApiKey.created_at.desc()))
+    return await db.all(own.where(_HAS_ITS_SOURCE).order_by(ApiKey.created_at.desc()))
 
 
-async def revoke(tx: Transaction, caller: Caller, key_id: UUID) -> None:
-    if not await end(tx, ApiKey.id == key_id, ApiKey.user_id == caller.user_id):
+async def revoke(db: Queries, caller: Caller, key_id: UUID) -> None:
+    if not await end(db, ApiKey.id == key_id, ApiKey.user_id == caller.user_id):
         raise NotFound("You have no API key with that id.")
 
 
-async def end(tx: Transaction, *which: ColumnElement[bool]) -> bool:
+async def end(db: Queries, *which: ColumnElement[bool]) -> bool:
     """Delete these keys and the browser sessions made from them, and close what they hold open."""
     chosen = select(ApiKey.digest).where(*which).correlate(None)
     doomed = delete(ApiKey).where(ApiKey.digest.in_(chosen) | ApiKey.made_from.in_(chosen))
-    ended = await tx.values(doomed.returning(ApiKey.id))
-    tx.hint(*map(revocation_hint, ended))
+    ended = await db.values(doomed.returning(ApiKey.id))
+    db.hint(*map(revocation_hint, ended))
     return bool(ended)

@@ -6,7 +6,7 @@ from uuid import UUID
 from pydantic import AliasChoices, Field
 from sqlalchemy import delete, insert, select, update
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import ApiKey, Group, Install, Member, User, Workspace
 from optio.domain.access import EVERY_AGENT, Caller, MemberStatus, Role, grant_of
 from optio.domain.errors import Conflict, Invalid, NotFound
@@ -63,9 +63,9 @@ async def add_workspace(tx: Transaction, owner_id: UUID, name: str) -> Workspace
     return workspace
 
 
-async def workspaces(tx: Transaction, caller: Caller) -> list[Workspace]:
+async def workspaces(db: Queries, caller: Caller) -> list[Workspace]:
     own = select(Workspace).join(Member).where(Member.user_id == caller.user_id)
-    return await tx.all(own.order_by(Workspace.created_at))
+    return await db.all(own.order_by(Workspace.created_at))
 
 
 async def add(tx: Transaction, caller: Caller, new: NewMember) -> UUID:
@@ -76,20 +76,20 @@ async def add(tx: Transaction, caller: Caller, new: NewMember) -> UUID:
     return user.id
 
 
-async def listing(tx: Transaction, caller: Caller) -> list[Any]:
+async def listing(db: Queries, caller: Caller) -> list[Any]:
     people = _PEOPLE.where(Member.workspace_id == caller.workspace_id).order_by(Member.created_at)
-    return await tx.execute(people)
+    return await db.execute(people)
 
 
-async def get(tx: Transaction, caller: Caller, user_id: UUID) -> Any:
-    person = await tx.row(_PEOPLE.where(Member.workspace_id == caller.workspace_id, User.id == user_id))
+async def get(db: Queries, caller: Caller, user_id: UUID) -> Any:
+    person = await db.row(_PEOPLE.where(Member.workspace_id == caller.workspace_id, User.id == user_id))
     if not person:
         raise NotFound("There is no member with that id.")
     return person
 
 
-async def users(tx: Transaction, ids: set[UUID | None]) -> dict[UUID | None, User]:
-    return {user.id: user for user in await tx.all(select(User).where(User.id.in_(ids - {None})))}
+async def users(db: Queries, ids: set[UUID | None]) -> dict[UUID | None, User]:
+    return {user.id: user for user in await db.all(select(User).where(User.id.in_(ids - {None})))}
 
 
 async def change(tx: Transaction, caller: Caller, user_id: UUID, asked: Change) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import feed
-from optio.db.database import Lock, Transaction
+from optio.db.database import Lock, Queries, Transaction
 from optio.db.tables import Run, Secret
 from optio.domain.access import Caller
 from optio.domain.errors import Incurable
@@ -38,11 +38,11 @@ class Reach:
         return cls(run.workspace_id, None if run.kind is Kind.APP_TASK else run.created_by, run.repo_url)
 
 
-async def resolve(tx: Transaction, reach: Reach, names: Collection[str]) -> dict[str, Secret]:
+async def resolve(db: Queries, reach: Reach, names: Collection[str]) -> dict[str, Secret]:
     if not names:
         return {}
     holders = [str(holder) for holder in (GLOBAL, reach.repo_url, reach.user_id) if holder]
-    rows = await tx.all(_CANDIDATES, workspace_id=reach.workspace_id, names=list(names), holders=holders)
+    rows = await db.all(_CANDIDATES, workspace_id=reach.workspace_id, names=list(names), holders=holders)
     return {row.name: row for row in sorted(rows, key=lambda row: holders.index(row.holder))}
 
 
@@ -87,18 +87,18 @@ class Secrets:
         await tx.execute(delete(Secret).where(held, Secret.name == name))
         await release_held(tx, caller.workspace_id)
 
-    async def listing(self, tx: Transaction, caller: Caller, scope: str | None) -> list[Secret]:
+    async def listing(self, db: Queries, caller: Caller, scope: str | None) -> list[Secret]:
         visible = select(Secret).where(
             Secret.workspace_id == caller.workspace_id,
             (Secret.scope != USER) | (Secret.user_id == caller.user_id),
         )
-        return await tx.all(
+        return await db.all(
             (visible.where(Secret.scope == scope) if scope else visible).order_by(Secret.name)
         )
 
-    async def values(self, tx: Transaction, reach: Reach, names: Collection[str]) -> dict[str, str]:
+    async def values(self, db: Queries, reach: Reach, names: Collection[str]) -> dict[str, str]:
         """Of those that are set."""
-        rows = await resolve(tx, reach, names)
+        rows = await resolve(db, reach, names)
         return {
             name: self._vault.open(row.sealed, row.workspace_id, row.holder, name)
             for name, row in rows.items()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import delete, func, select
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import ApiKey
 from optio.domain.access import Caller
 from optio.domain.errors import Unauthenticated
@@ -27,5 +27,5 @@ async def begin(tx: Transaction, caller: Caller, life: timedelta) -> tuple[str, 
     return token, end
 
 
-async def end(tx: Transaction, token: str) -> None:
-    await keys.end(tx, ApiKey.digest == keys.digest(token), ApiKey.name == NAME)
+async def end(db: Queries, token: str) -> None:
+    await keys.end(db, ApiKey.digest == keys.digest(token), ApiKey.name == NAME)

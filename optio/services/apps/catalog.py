@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db.columns import Json
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import IS_UNARCHIVED, App, AppVersion, Group
 from optio.domain.access import Level
 from optio.domain.apps.manifest import Manifest, require_page
@@ -60,12 +60,12 @@ def manifest_of(stored: str) -> Manifest:
     return Manifest.model_validate_json(stored)
 
 
-async def find(tx: Transaction, rights: Rights, slug: str, *, lock: bool = False) -> App | None:
-    return await tx.first(_LOCKED if lock else _BY_SLUG, workspace_id=rights.caller.workspace_id, slug=slug)
+async def find(db: Queries, rights: Rights, slug: str, *, lock: bool = False) -> App | None:
+    return await db.first(_LOCKED if lock else _BY_SLUG, workspace_id=rights.caller.workspace_id, slug=slug)
 
 
-async def get(tx: Transaction, rights: Rights, slug: str, *, lock: bool = False) -> App:
-    app = await find(tx, rights, slug, lock=lock)
+async def get(db: Queries, rights: Rights, slug: str, *, lock: bool = False) -> App:
+    app = await find(db, rights, slug, lock=lock)
     if not app or not _is_visible(rights, app):
         raise NotFound(f'app "{slug[:100]}" does not exist')
     rights.require_app(app.id)
@@ -76,50 +76,50 @@ def _is_visible(rights: Rights, app: App) -> bool:
     return app.status is AppStatus.PUBLISHED or rights.level.covers(Level.WRITE)
 
 
-async def find_release(tx: Transaction, app: App, number: int | None) -> Release | None:
+async def find_release(db: Queries, app: App, number: int | None) -> Release | None:
     if number is None or not 1 <= number <= app.latest_version:
         return None
-    if not (row := await tx.row(_WITHOUT_SOURCE, app_id=app.id, number=number)):
+    if not (row := await db.row(_WITHOUT_SOURCE, app_id=app.id, number=number)):
         return None
     agent_ids = {key: UUID(agent_id) for key, agent_id in (row.agent_ids or {}).items()}
     return Release(app, number, manifest_of(row.manifest), agent_ids)
 
 
-async def version_of(tx: Transaction, app: App, number: int | None) -> AppVersion:
+async def version_of(db: Queries, app: App, number: int | None) -> AppVersion:
     if number is None or not 1 <= number <= app.latest_version:
         raise no_version(app)
-    return await tx.one(select(AppVersion).where(_IS_VERSION), app_id=app.id, number=number)
+    return await db.one(select(AppVersion).where(_IS_VERSION), app_id=app.id, number=number)
 
 
 def no_version(app: App) -> NotFound:
     return NotFound(f'app "{app.slug}" has no such version')
 
 
-async def opened(tx: Transaction, rights: Rights, slug: str, *, lock: bool = False) -> Release:
+async def opened(db: Queries, rights: Rights, slug: str, *, lock: bool = False) -> Release:
     """The published version, for someone who may run it."""
     rights.require_running_apps()
-    app = await find(tx, rights, slug, lock=lock)
-    if not app or not (release := await find_release(tx, app, app.current_version)):
+    app = await find(db, rights, slug, lock=lock)
+    if not app or not (release := await find_release(db, app, app.current_version)):
         raise NotFound(f'app "{slug[:100]}" is not published')
     rights.require_app(app.id)
     return release
 
 
-async def listing(tx: Transaction, rights: Rights) -> list[App]:
+async def listing(db: Queries, rights: Rights) -> list[App]:
     rights.require(Level.READ, "list apps")
-    found = await tx.all(
+    found = await db.all(
         _LIVE.order_by(func.lower(App.name), App.slug), workspace_id=rights.caller.workspace_id
     )
     return [app for app in found if _is_visible(rights, app) and rights.reaches_app(app.id)]
 
 
-async def read(tx: Transaction, rights: Rights, slug: str, wanted: int | str) -> tuple[App, AppVersion]:
+async def read(db: Queries, rights: Rights, slug: str, wanted: int | str) -> tuple[App, AppVersion]:
     """For those who cannot save drafts, the current version is the only one, and so the latest."""
     rights.require(Level.READ, "read an app")
-    app, sees_drafts = await get(tx, rights, slug), rights.level.covers(Level.WRITE)
+    app, sees_drafts = await get(db, rights, slug), rights.level.covers(Level.WRITE)
     named = app.latest_version if wanted == "latest" and sees_drafts else app.current_version
     number = wanted if isinstance(wanted, int) else named
-    return app, await version_of(tx, app, number if sees_drafts or number == app.current_version else None)
+    return app, await version_of(db, app, number if sees_drafts or number == app.current_version else None)
 
 
 async def create(tx: Transaction, rights: Rights, draft: Draft) -> tuple[App, AppVersion]:

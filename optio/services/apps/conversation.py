@@ -7,7 +7,7 @@ from pydantic import Field
 
 from optio.db import feed, runs, turns
 from optio.db.columns import Json
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Comment, Run, TaskLink
 from optio.domain.apps.status import MOVE_OF, Mark, Status, require_open, status_of
 from optio.domain.errors import Conflict, Forbidden, NotFound
@@ -33,12 +33,12 @@ class StatusChange(Record):
     """Added first, so that it is there when the status is seen."""
 
 
-async def reach(tx: Transaction, rights: Rights, run_id: UUID, *, to_change: bool) -> tuple[Run, TaskLink]:
+async def reach(db: Queries, rights: Rights, run_id: UUID, *, to_change: bool) -> tuple[Run, TaskLink]:
     """Any active member may read it. An agent reaches only the tasks that are assigned to it."""
     caller = rights.caller
     if not caller.is_agent:
         caller.require_person()
-    run, link = await runs.find(tx, run_id, lock=to_change), await links.find(tx, run_id)
+    run, link = await runs.find(db, run_id, lock=to_change), await links.find(db, run_id)
     is_someone_elses = link and caller.is_agent and link.agent_id != caller.user_id
     if not run or not link or run.workspace_id != caller.workspace_id or is_someone_elses:
         raise NotFound("there is no app task with that id")
@@ -47,14 +47,14 @@ async def reach(tx: Transaction, rights: Rights, run_id: UUID, *, to_change: boo
     return run, link
 
 
-async def read(tx: Transaction, rights: Rights, run_id: UUID) -> Json:
-    run, link = await reach(tx, rights, run_id, to_change=False)
-    app, agent = await guards.app_of(tx, link), await agents.find(tx, link.agent_id)
-    said = await comments.listing(tx, run)
-    people = await members.users(tx, {run.created_by, *(comment.user_id for comment in said)})
+async def read(db: Queries, rights: Rights, run_id: UUID) -> Json:
+    run, link = await reach(db, rights, run_id, to_change=False)
+    app, agent = await guards.app_of(db, link), await agents.find(db, link.agent_id)
+    said = await comments.listing(db, run)
+    people = await members.users(db, {run.created_by, *(comment.user_id for comment in said)})
     names = {user_id: user.display_name for user_id, user in people.items()}
     names[link.agent_id] = agent.name if agent else "A deleted agent"
-    return (await links.get(tx, link.app_id, run.id)).model_dump(mode="json") | {
+    return (await links.get(db, link.app_id, run.id)).model_dump(mode="json") | {
         "title": run.title,
         "description": run.prompt,
         "reason": run.error_message,

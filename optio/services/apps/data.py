@@ -58,7 +58,7 @@ async def perform(
 ) -> Any:
     kind.authorize(rights)
     operation = kind.model_validate(arguments)
-    async with db.transaction() if kind.changes_data() else db.autocommit() as tx:
+    async with db.transaction() as tx:
         return await operation.do(tx, rights, via or {})
 
 

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from sqlalchemy import select, update
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import App, Run, TaskLink
 from optio.domain.access import Caller
 from optio.domain.apps.status import require_open
@@ -15,8 +15,8 @@ from optio.services.accounts import agents, audit, groups, members
 from optio.services.apps import links
 
 
-async def app_of(tx: Transaction, link: TaskLink) -> App:
-    return await tx.one(select(App).where(App.id == link.app_id))
+async def app_of(db: Queries, link: TaskLink) -> App:
+    return await db.one(select(App).where(App.id == link.app_id))
 
 
 async def record(

@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import Agent, App, AppVersion, User
 
 PAGE = 50
@@ -25,7 +25,7 @@ _VERSIONS = (
 )
 
 
-async def versions(tx: Transaction, app: App, before: int | None) -> list[Any]:
+async def versions(db: Queries, app: App, before: int | None) -> list[Any]:
     newest = min(before - 1, app.latest_version) if before else app.latest_version
     own = _VERSIONS.where(AppVersion.app_id == app.id, AppVersion.version <= newest)
-    return await tx.execute(own)
+    return await db.execute(own)

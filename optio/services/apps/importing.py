@@ -38,8 +38,7 @@ class Imported(Record):
 async def load(db: Database, rights: Rights, name: str, asked: Import) -> Imported:
     rights.require(Level.WRITE, "import rows")
     caller, sheet = rights.caller, await asyncio.to_thread(sheets.read, asked.csv.removeprefix("\ufeff"))
-    async with db.autocommit() as tx:
-        table = await tables.find(tx, caller, name)
+    table = await tables.find(db, caller, name)
     shape = table.shape if table else await asyncio.to_thread(_shape_for, name, sheet, asked)
     _name_own_columns(sheet, shape)
     key = asked.key and _own_name(sheets.field_name(asked.key), shape)

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from sqlalchemy import bindparam, func, select
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Comment, Event, Run, TaskLink
 from optio.domain.apps.fields import as_uuid
 from optio.domain.apps.status import MAX_RESULT, STARTED, Status, result_of, status_of
@@ -92,34 +92,34 @@ def task_id(text: str) -> UUID:
     return found
 
 
-async def find(tx: Transaction, run_id: UUID) -> TaskLink | None:
-    return await tx.first(_BY_RUN, run_id=run_id)
+async def find(db: Queries, run_id: UUID) -> TaskLink | None:
+    return await db.first(_BY_RUN, run_id=run_id)
 
 
 async def of_run(tx: Transaction, run: Run) -> TaskLink:
     return await tx.one(_BY_RUN, run_id=run.id)
 
 
-async def get(tx: Transaction, app_id: UUID, run_id: UUID) -> AppTask:
-    if not (found := await some(tx, app_id, [run_id])):
+async def get(db: Queries, app_id: UUID, run_id: UUID) -> AppTask:
+    if not (found := await some(db, app_id, [run_id])):
         raise unknown()
     return found[0]
 
 
-async def some(tx: Transaction, app_id: UUID, ids: Collection[UUID]) -> list[AppTask]:
-    return [_seen(row) for row in await tx.execute(_BY_IDS, {"app": app_id, "ids": list(ids)})]
+async def some(db: Queries, app_id: UUID, ids: Collection[UUID]) -> list[AppTask]:
+    return [_seen(row) for row in await db.execute(_BY_IDS, {"app": app_id, "ids": list(ids)})]
 
 
-async def last_changes(tx: Transaction, ids: Collection[UUID]) -> dict[UUID, datetime]:
-    return {row.id: row.at for row in await tx.execute(_CHANGES, {"ids": list(ids)}) if row.at}
+async def last_changes(db: Queries, ids: Collection[UUID]) -> dict[UUID, datetime]:
+    return {row.id: row.at for row in await db.execute(_CHANGES, {"ids": list(ids)}) if row.at}
 
 
-async def listing(tx: Transaction, app_id: UUID, template: str | None, row: str | None) -> list[AppTask]:
+async def listing(db: Queries, app_id: UUID, template: str | None, row: str | None) -> list[AppTask]:
     if row and not as_uuid(row):
         return []
     narrowed = [TaskLink.template == template] if template else []
     narrowed += [TaskLink.row_id == UUID(row)] if row else []
-    return [_seen(found) for found in await tx.execute(_TASKS.where(*narrowed), {"app": app_id})]
+    return [_seen(found) for found in await db.execute(_TASKS.where(*narrowed), {"app": app_id})]
 
 
 def _seen(row: Any) -> AppTask:

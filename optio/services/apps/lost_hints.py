@@ -36,8 +36,7 @@ class Net:
                 await self._sweep()
 
     async def _sweep(self) -> None:
-        async with self._db.autocommit() as tx:
-            changed_at = await links.last_changes(tx, {id_ for sent in self._sent.values() for id_ in sent})
+        changed_at = await links.last_changes(self._db, {id_ for sent in self._sent.values() for id_ in sent})
         for listener, sent in self._sent.items():
             for task in sent.values():
                 if changed_at.get(task.id, task.updated_at) > task.updated_at:

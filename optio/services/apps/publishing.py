@@ -3,7 +3,7 @@
 from sqlalchemy import update
 
 from optio.db.columns import Json
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import App, AppVersion
 from optio.domain.access import Level
 from optio.domain.apps.manifest import Template
@@ -36,8 +36,8 @@ async def publish(
     )
 
 
-async def preview(tx: Transaction, rights: Rights, slug: str, number: int | None) -> Json:
-    target, changes = await _reviewed(tx, rights, slug, number, lock=False)
+async def preview(db: Queries, rights: Rights, slug: str, number: int | None) -> Json:
+    target, changes = await _reviewed(db, rights, slug, number, lock=False)
     entries = [
         {"key": each.key}
         | each.template.model_dump()
@@ -54,23 +54,23 @@ async def preview(tx: Transaction, rights: Rights, slug: str, number: int | None
 
 
 async def _reviewed(
-    tx: Transaction, rights: Rights, slug: str, number: int | None, *, lock: bool
+    db: Queries, rights: Rights, slug: str, number: int | None, *, lock: bool
 ) -> tuple[Release, Review]:
     rights.require(Level.SCHEMA, "publish an app")
-    app = await catalog.get(tx, rights, slug, lock=lock)
-    if not (target := await catalog.find_release(tx, app, app.latest_version if number is None else number)):
+    app = await catalog.get(db, rights, slug, lock=lock)
+    if not (target := await catalog.find_release(db, app, app.latest_version if number is None else number)):
         raise catalog.no_version(app)
-    current = await catalog.find_release(tx, app, app.current_version)
-    staff = await agents.candidates(tx, app.workspace_id)
+    current = await catalog.find_release(db, app, app.current_version)
+    staff = await agents.candidates(db, app.workspace_id)
     return target, review(target.edition, current.edition if current else Edition(), staff)
 
 
-async def in_use(tx: Transaction, rights: Rights) -> list[Json]:
+async def in_use(db: Queries, rights: Rights) -> list[Json]:
     """Each published app that has templates."""
-    staff = {agent.id: agent for agent in await agents.candidates(tx, rights.caller.workspace_id)}
+    staff = {agent.id: agent for agent in await agents.candidates(db, rights.caller.workspace_id)}
     apps = []
-    for app in await catalog.listing(tx, rights):
-        release = await catalog.find_release(tx, app, app.current_version)
+    for app in await catalog.listing(db, rights):
+        release = await catalog.find_release(db, app, app.current_version)
         if release and release.manifest.tasks:
             templates = [
                 {"key": key, "agentId": release.agent_ids[key]}

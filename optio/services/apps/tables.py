@@ -5,7 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.rows import Rows
 from optio.db.tables import DataTable
 from optio.domain.access import Caller, Level
@@ -20,9 +20,9 @@ _OWN = select(DataTable).where(DataTable.workspace_id == bindparam("workspace_id
 _BY_NAME = _OWN.where(DataTable.name == bindparam("name"))
 
 
-async def find(tx: Transaction, caller: Caller, name: str, *, lock: bool = False) -> DataTable | None:
+async def find(db: Queries, caller: Caller, name: str, *, lock: bool = False) -> DataTable | None:
     query = _BY_NAME.with_for_update() if lock else _BY_NAME
-    return await tx.first(query, workspace_id=caller.workspace_id, name=name)
+    return await db.first(query, workspace_id=caller.workspace_id, name=name)
 
 
 async def get(tx: Transaction, caller: Caller, name: str, *, lock: bool = False) -> DataTable:

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from optio.db import runs, turns
 from optio.db.columns import Json
-from optio.db.database import Database, Transaction
+from optio.db.database import Database, Queries, Transaction
 from optio.db.tables import Run, TaskLink, Turn
 from optio.domain.access import Level
 from optio.domain.apps.status import Mark, status_of
@@ -83,8 +83,7 @@ async def call(db: Database, turn: Turn, name: str, arguments: Json, redact: Red
     if not (kind := TOOLS.get(name)):
         raise NotFound(f"the tools are: {', '.join(TOOLS)}")
     if not kind.changes_data() and kind not in (Reply, SetStatus):
-        async with db.autocommit() as tx:
-            _, rights = await _standing(tx, turn)
+        _, rights = await _standing(db, turn)
         return await data.perform(db, rights, kind, arguments)
     async with db.transaction() as tx:
         # A cancel takes the same lock, so a change commits before it or not at all.
@@ -106,9 +105,9 @@ async def call(db: Database, turn: Turn, name: str, arguments: Json, redact: Red
     raise Forbidden(f"this task may change {f'nothing, because {why_not}' if why_not else allowed}")
 
 
-async def _standing(tx: Transaction, turn: Turn) -> tuple[TaskLink, Rights]:
-    link = await links.find(tx, turn.run_id)
-    if not link or not (caller := await agents.as_caller(tx, link.agent_id, turn.run_id)):
+async def _standing(db: Queries, turn: Turn) -> tuple[TaskLink, Rights]:
+    link = await links.find(db, turn.run_id)
+    if not link or not (caller := await agents.as_caller(db, link.agent_id, turn.run_id)):
         raise Unauthenticated(_OVER)
     return link, Rights(caller)
 

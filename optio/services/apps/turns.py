@@ -5,7 +5,7 @@ from datetime import timedelta
 from sqlalchemy import func, select
 
 from optio.db import runs, turns
-from optio.db.database import Database, Transaction
+from optio.db.database import Database, Queries, Transaction
 from optio.db.tables import HAS_LOOSE_ENDS, Agent, Comment, Run, Turn, User
 from optio.domain.runs import WORKING, Attention, Kind, Move, State, ask_a_person
 from optio.domain.staff import AgentStatus
@@ -35,8 +35,8 @@ _TO_BE_STOPPED = _WITH_AGENT.join(Turn, Turn.run_id == Run.id).where(
 _STRANDED = _WAITING_IN_VAIN.union(_TO_BE_STOPPED)
 
 
-async def agent_of(tx: Transaction, run: Run) -> Agent | None:
-    return await tx.first(select(Agent).where(Agent.lane == run.lane))
+async def agent_of(db: Queries, run: Run) -> Agent | None:
+    return await db.first(select(Agent).where(Agent.lane == run.lane))
 
 
 async def stranded(tx: Transaction, run: Run) -> Move:
@@ -46,8 +46,7 @@ async def stranded(tx: Transaction, run: Run) -> Move:
 
 async def block_stranded(db: Database) -> None:
     """Block the tasks that wait for an agent that cannot run, and stop one that was paused or let go."""
-    async with db.autocommit() as tx:
-        found = await tx.values(_STRANDED)
+    found = await db.values(_STRANDED)
     for run_id in found:
         async with db.transaction() as tx:
             run = await runs.get(tx, run_id, lock=True)
@@ -58,14 +57,14 @@ async def block_stranded(db: Database) -> None:
                 await turns.stop(tx, turn.id, held(Attention.AGENT_UNAVAILABLE, move.message or ""))
 
 
-async def stop_lingering(tx: Transaction) -> float | None:
+async def stop_lingering(db: Queries) -> float | None:
     """A task that is done cannot be cancelled, so this ends its agent. Returns the seconds until the next."""
     waits = []
-    for turn in await tx.execute(_LINGERING):
+    for turn in await db.execute(_LINGERING):
         if turn.time_left > timedelta():
             waits.append(turn.time_left.total_seconds())
         else:
-            await turns.stop(tx, turn.id, STOPPED)
+            await turns.stop(db, turn.id, STOPPED)
     return min(waits, default=None)
 
 

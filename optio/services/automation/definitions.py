@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import feed, runs, triggers
-from optio.db.database import Lock, Transaction
+from optio.db.database import Lock, Queries, Transaction
 from optio.db.tables import Definition, Run, Trigger
 from optio.domain.access import Caller, Role
 from optio.domain.addresses import parse_repo
@@ -28,31 +28,31 @@ PAUSED = Move(State.FAILED, "definition_disabled", "Its task was paused before t
 _BY_ID = select(Definition).where(Definition.id == bindparam("id"))
 
 
-async def find(tx: Transaction, definition_id: UUID | None, *, lock: bool = False) -> Definition | None:
+async def find(db: Queries, definition_id: UUID | None, *, lock: bool = False) -> Definition | None:
     query = _BY_ID.with_for_update(key_share=True) if lock else _BY_ID
-    return await tx.first(query, id=definition_id) if definition_id else None
+    return await db.first(query, id=definition_id) if definition_id else None
 
 
 async def get(
-    tx: Transaction,
+    db: Queries,
     caller: Caller,
     definition_id: UUID,
     of_type: DefinitionType | None = None,
     *,
     lock: bool = False,
 ) -> Definition:
-    found = await find(tx, definition_id, lock=lock)
+    found = await find(db, definition_id, lock=lock)
     if found and found.workspace_id == caller.workspace_id and of_type in (None, found.type):
         return found
     if not of_type:
-        await runs.get(tx, definition_id, caller.workspace_id)
+        await runs.get(db, definition_id, caller.workspace_id)
         raise NotApplicable("This task is itself a run. Only blueprints and standalone tasks have that.")
     raise NotFound("There is no task with that id.")
 
 
-async def listing(tx: Transaction, caller: Caller, of_type: DefinitionType) -> list[Definition]:
+async def listing(db: Queries, caller: Caller, of_type: DefinitionType) -> list[Definition]:
     own = select(Definition).where(Definition.workspace_id == caller.workspace_id, Definition.type == of_type)
-    return await tx.all(own.order_by(Definition.created_at.desc()))
+    return await db.all(own.order_by(Definition.created_at.desc()))
 
 
 def require_editor(caller: Caller, settings: DefinitionSettings) -> None:

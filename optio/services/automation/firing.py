@@ -41,16 +41,13 @@ class Ticks:
         Returns the seconds until the next tick.
         """
         now = datetime.now(UTC)
-        async with self._db.autocommit() as tx:
-            due = await triggers.ids(tx, Trigger.next_tick <= now)
+        due = await triggers.ids(self._db, Trigger.next_tick <= now)
         await for_each_trigger(due, self.fire)
-        async with self._db.autocommit() as tx:
-            next_tick = await tx.value(select(func.min(Trigger.next_tick)).where(Trigger.next_tick > now))
+        next_tick = await self._db.value(select(func.min(Trigger.next_tick)).where(Trigger.next_tick > now))
         return (next_tick - datetime.now(UTC)).total_seconds() if next_tick else None
 
     async def release_held(self) -> None:
-        async with self._db.autocommit() as tx:
-            holding = await triggers.ids(tx, Trigger.held.is_not(None))
+        holding = await triggers.ids(self._db, Trigger.held.is_not(None))
         await for_each_trigger(holding, self._release)
 
     async def _release(self, trigger_id: UUID) -> None:

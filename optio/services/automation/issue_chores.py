@@ -14,8 +14,7 @@ def chores(core: Core) -> list[tuple[Callable[[], Awaitable[float | None]], floa
     sweep_s = core.settings.health_check_interval / 1000
 
     async def forget_old_deliveries() -> None:
-        async with core.db.autocommit() as tx:
-            await host_webhooks.forget_old(tx)
+        await host_webhooks.forget_old(core.db)
 
     return [
         (IssueWatcher(core).read_due, sweep_s, [tickets.WATCHES]),

@@ -38,12 +38,10 @@ class IssueReplies:
         """Returns the seconds until the next is due."""
         free = _OWING.where(Ticket.not_before <= func.now()).order_by(Ticket.id).limit(AT_ONCE)
         claim = update(Ticket).where(Ticket.id.in_(free.with_for_update(of=Ticket, skip_locked=True)))
-        async with self._core.db.autocommit() as tx:
-            await tickets.adopt(tx)
-            claimed = await tx.all(claim.values(not_before=func.now() + LEASE).returning(Ticket))
+        await tickets.adopt(self._core.db)
+        claimed = await self._core.db.all(claim.values(not_before=func.now() + LEASE).returning(Ticket))
         await asyncio.gather(*map(self._try, claimed))
-        async with self._core.db.autocommit() as tx:
-            left = await tx.value(_OWING.with_only_columns(func.min(Ticket.not_before) - func.now()))
+        left = await self._core.db.value(_OWING.with_only_columns(func.min(Ticket.not_before) - func.now()))
         return max(0, left.total_seconds()) if isinstance(left, timedelta) else None
 
     async def _try(self, ticket: Ticket) -> None:
@@ -61,8 +59,7 @@ class IssueReplies:
                 await self._note(ticket, tries=0, owes_link=False, owes_closing=ticket.owes_link)
 
     async def _send(self, ticket: Ticket) -> None:
-        async with self._core.db.autocommit() as tx:
-            run = await runs.find(tx, ticket.run_id) if ticket.run_id else None
+        run = await runs.find(self._core.db, ticket.run_id) if ticket.run_id else None
         if not run:
             return
         reach = Reach(ticket.workspace_id, run.created_by, ticket.repo_url)
@@ -83,8 +80,7 @@ class IssueReplies:
         return f"[{name}]({url}/tasks/{run.id})" if url else name
 
     async def _note(self, ticket: Ticket, **changes: object) -> None:
-        async with self._core.db.autocommit() as tx:
-            await tx.execute(update(Ticket).where(Ticket.id == ticket.id).values(changes))
+        await self._core.db.execute(update(Ticket).where(Ticket.id == ticket.id).values(changes))
 
 
 async def _say_once(host: Issues, ticket: Ticket, what: str, text: str) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import tickets, triggers
-from optio.db.database import Transaction, Unavailable
+from optio.db.database import Queries, Unavailable
 from optio.db.tables import Definition, IssueWatch, Repo, Trigger
 from optio.domain.definitions import Blueprint
 from optio.domain.errors import Incurable, Invalid, OptioError
@@ -67,10 +67,9 @@ class IssueWatcher:
 
     async def read_due(self) -> float | None:
         """Returns the seconds until the next is due."""
-        async with self._core.db.autocommit() as tx:
-            wanted = await _wanted(tx)
-            await tx.execute(delete(IssueWatch).where(IssueWatch.lane.not_in(wanted)))
-            due = await self._claim(tx, wanted) if wanted else []
+        wanted = await _wanted(self._core.db)
+        await self._core.db.execute(delete(IssueWatch).where(IssueWatch.lane.not_in(wanted)))
+        due = await self._claim(self._core.db, wanted) if wanted else []
         turns = asyncio.Semaphore(REPOS_AT_ONCE)
 
         async def read(watch: IssueWatch) -> None:
@@ -83,11 +82,10 @@ class IssueWatcher:
                 log.warning("The issues of %s will be read again: %s", url, error, exc_info=not is_outage)
 
         await asyncio.gather(*map(read, due))
-        async with self._core.db.autocommit() as tx:
-            left = await tx.value(select(func.min(IssueWatch.due_at) - func.now()))
+        left = await self._core.db.value(select(func.min(IssueWatch.due_at) - func.now()))
         return max(0, left.total_seconds()) if isinstance(left, timedelta) else None
 
-    async def _claim(self, tx: Transaction, wanted: dict[str, _Wanted]) -> list[IssueWatch]:
+    async def _claim(self, db: Queries, wanted: dict[str, _Wanted]) -> list[IssueWatch]:
         """Moving `due_at` on is what shares the repos among workers."""
         later = func.now() + self._gap
         rows = [{"lane": lane, "rules": wanted[lane].digest, "due_at": later} for lane in sorted(wanted)]
@@ -97,10 +95,10 @@ class IssueWatcher:
             set_={"rules": new.excluded.rules, "due_at": later, "read_up_to": None},
             where=IssueWatch.rules != new.excluded.rules,
         )
-        claimed = {watch.lane: watch for watch in await tx.all(restarting.returning(IssueWatch))}
+        claimed = {watch.lane: watch for watch in await db.all(restarting.returning(IssueWatch))}
         due = update(IssueWatch).where(IssueWatch.due_at <= func.now(), IssueWatch.lane.in_(wanted))
         claimed |= {
-            watch.lane: watch for watch in await tx.all(due.values(due_at=later).returning(IssueWatch))
+            watch.lane: watch for watch in await db.all(due.values(due_at=later).returning(IssueWatch))
         }
         return list(claimed.values())
 
@@ -112,8 +110,7 @@ class IssueWatcher:
         found = {issue.number: issue for query in queries for issue in await host.changed(*query)}
         if not found:
             return
-        async with self._core.db.autocommit() as tx:
-            taken = await tickets.takers(tx, repos.tracker_of(repo), list(found))
+        taken = await tickets.takers(self._core.db, repos.tracker_of(repo), list(found))
         refusals = dict(watch.refusals or {})
         for number in sorted(found.keys() - taken.keys()):
             offer = _Offer(self._core, repo, host, found[number], refusals.pop(str(number), None))
@@ -124,9 +121,8 @@ class IssueWatcher:
             "refusals": {number: refusals[number] for number in sorted(refusals, key=int)[-KEPT_REFUSALS:]},
         }
         if any(getattr(watch, name) != value for name, value in progress.items()):
-            async with self._core.db.autocommit() as tx:
-                unchanged = (IssueWatch.lane == watch.lane) & (IssueWatch.rules == watch.rules)
-                await tx.execute(update(IssueWatch).where(unchanged).values(progress))
+            unchanged = (IssueWatch.lane == watch.lane) & (IssueWatch.rules == watch.rules)
+            await self._core.db.execute(update(IssueWatch).where(unchanged).values(progress))
 
 
 @dataclass(frozen=True)
@@ -201,15 +197,15 @@ class _Offer:
             await triggers.record(tx, trigger.id, Receipt.of([result]))
 
 
-async def _wanted(tx: Transaction) -> dict[str, _Wanted]:
+async def _wanted(db: Queries) -> dict[str, _Wanted]:
     """By lane, the repos whose issues are to be read."""
     is_active = (Trigger.type == TriggerType.TICKET) & Trigger.active_since.is_not(None)
-    active = await tx.all(select(Trigger).where(is_active).order_by(Trigger.created_at))
+    active = await db.all(select(Trigger).where(is_active).order_by(Trigger.created_at))
     owners = select(Definition).where(Definition.id.in_({trigger.definition_id for trigger in active}))
-    definitions = {each.id: each for each in await tx.all(owners)} if active else {}
+    definitions = {each.id: each for each in await db.all(owners)} if active else {}
     has_label = func.jsonb_extract_path_text(Repo.settings, "ticketLabel").is_not(None)
     has_triggers = Repo.workspace_id.in_({each.workspace_id for each in definitions.values()})
-    found = [_Wanted(repo) for repo in await tx.all(select(Repo).where(has_label | has_triggers))]
+    found = [_Wanted(repo) for repo in await db.all(select(Repo).where(has_label | has_triggers))]
     for wanted in found:
         for trigger in active:
             assert isinstance(trigger.settings, TicketTrigger)

@@ -20,8 +20,7 @@ class Alarms:
         self._db, self._schedules = db, schedules
 
     async def send_outbox(self) -> float | None:
-        async with self._db.autocommit() as tx:
-            unsent = await tx.values(select(OutboxRow.record_id).where(_OF_A_SCHEDULE).distinct())
+        unsent = await self._db.values(select(OutboxRow.record_id).where(_OF_A_SCHEDULE).distinct())
         return None if await for_each_trigger(unsent, self._match) else _RETRY_S
 
     async def reconcile(self) -> None:

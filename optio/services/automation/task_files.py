@@ -8,7 +8,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from sqlalchemy import select
 
 from optio.db.columns import Json
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Definition, PromptTemplate, Repo, Trigger
 from optio.domain.access import Caller, Role
 from optio.domain.addresses import GitPlatform, parse_repo
@@ -186,19 +186,19 @@ class Applying:
         return old != new
 
 
-async def export(tx: Transaction, caller: Caller) -> Json:
-    named = await templates.listing(tx, caller)
+async def export(db: Queries, caller: Caller) -> Json:
+    named = await templates.listing(db, caller)
     tasks = []
     for of_type in DefinitionType:
-        for definition in await definitions.listing(tx, caller, of_type):
+        for definition in await definitions.listing(db, caller, of_type):
             entry = {"name": definition.name} | _written(definition.settings)
             if template_id := entry.pop("promptTemplateId", None):
                 entry["template"] = next(row.name for row in named if str(row.id) == template_id)
-            own = _by_name(await triggers.listing(tx, definition))
+            own = _by_name(await triggers.listing(db, definition))
             entry["triggers"] = [_trigger_entry(name, trigger) for name, trigger in own.items()]
             tasks.append(entry)
     return {
-        "repos": [_repo_entry(repo) for repo in await repos.listing(tx, caller)],
+        "repos": [_repo_entry(repo) for repo in await repos.listing(db, caller)],
         "templates": [_template_entry(template) for template in named],
         "tasks": sorted(tasks, key=lambda entry: entry["name"]),
     }

@@ -10,7 +10,7 @@ from pydantic import Field
 from sqlalchemy import Select, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Definition, PromptTemplate
 from optio.domain.access import Caller, Role
 from optio.domain.agents import AgentChoice
@@ -51,14 +51,14 @@ class Effective(Record):
     cautious_mode: bool
 
 
-async def listing(tx: Transaction, caller: Caller, kind: TemplateKind | None = None) -> list[PromptTemplate]:
+async def listing(db: Queries, caller: Caller, kind: TemplateKind | None = None) -> list[PromptTemplate]:
     own = _of_workspace(caller.workspace_id).order_by(PromptTemplate.name)
-    return await tx.all(own.where(PromptTemplate.kind == kind) if kind else own)
+    return await db.all(own.where(PromptTemplate.kind == kind) if kind else own)
 
 
-async def get(tx: Transaction, caller: Caller, template_id: UUID, *, lock: bool = False) -> PromptTemplate:
+async def get(db: Queries, caller: Caller, template_id: UUID, *, lock: bool = False) -> PromptTemplate:
     one = _of_workspace(caller.workspace_id).where(PromptTemplate.id == template_id)
-    if not (template := await tx.first(one.with_for_update() if lock else one)):
+    if not (template := await db.first(one.with_for_update() if lock else one)):
         raise NotFound("There is no template with that id.")
     return template
 
@@ -75,14 +75,14 @@ async def of_blueprint(
     return template
 
 
-async def effective(tx: Transaction, workspace_id: UUID, repo_url: str | None) -> Effective:
+async def effective(db: Queries, workspace_id: UUID, repo_url: str | None) -> Effective:
     """The wrapper of a repo task's prompt: the repo's own, else the default, else the built-in."""
-    repo = await repos.find(tx, workspace_id, repo_url) if repo_url else None
+    repo = await repos.find(db, workspace_id, repo_url) if repo_url else None
     settings = repo.settings if repo else RepoSettings()
     is_default = PromptTemplate.name == DEFAULT_NAMES[TemplateKind.PROMPT]
     if repo and settings.prompt_template_override:
         source, template = str(repo.id), settings.prompt_template_override
-    elif default := await tx.first(_of_workspace(workspace_id).where(is_default)):
+    elif default := await db.first(_of_workspace(workspace_id).where(is_default)):
         source, template = str(default.id), default.template
     else:
         source, template = "builtin", WRAPPER
@@ -107,10 +107,10 @@ async def set_default(tx: Transaction, caller: Caller, kind: TemplateKind, templ
     await tx.execute(row.on_conflict_do_update(index_elements=["workspace_id", "name"], set_=changes))
 
 
-async def create(tx: Transaction, caller: Caller, settings: TemplateSettings) -> PromptTemplate:
+async def create(db: Queries, caller: Caller, settings: TemplateSettings) -> PromptTemplate:
     _refuse_default_name(settings)
     new = insert(PromptTemplate).values(workspace_id=caller.workspace_id, **vars(settings))
-    if not (created := await tx.first(new.on_conflict_do_nothing().returning(PromptTemplate))):
+    if not (created := await db.first(new.on_conflict_do_nothing().returning(PromptTemplate))):
         raise _name_in_use(settings)
     return created
 

@@ -11,7 +11,7 @@ from psycopg import IntegrityError
 from sqlalchemy import func, insert
 
 from optio.db import triggers
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Definition, Trigger
 from optio.domain.access import Caller
 from optio.domain.definitions import Blueprint
@@ -41,13 +41,13 @@ class Saved:
     """A webhook's, if this change set it. It is never shown again."""
 
 
-async def listing(tx: Transaction, definition: Definition) -> list[Trigger]:
+async def listing(db: Queries, definition: Definition) -> list[Trigger]:
     """Newest first."""
-    return await triggers.of_definition(tx, definition.id)
+    return await triggers.of_definition(db, definition.id)
 
 
-async def get(tx: Transaction, definition: Definition, trigger_id: UUID) -> Trigger:
-    trigger = await triggers.find(tx, trigger_id)
+async def get(db: Queries, definition: Definition, trigger_id: UUID) -> Trigger:
+    trigger = await triggers.find(db, trigger_id)
     if not trigger or trigger.definition_id != definition.id:
         raise NotFound("The task has no trigger with that id.")
     return trigger

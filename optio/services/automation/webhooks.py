@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import triggers
 from optio.db.columns import Json
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import DedupeKey, Definition, Trigger
 from optio.domain.definitions import DefinitionType
 from optio.domain.errors import Invalid, NotFound
@@ -39,8 +39,8 @@ class Taken(Record):
     run_ids: list[UUID]
 
 
-async def at_path(tx: Transaction, path: str) -> Trigger:
-    if not (trigger := await tx.first(_BY_PATH, path=path)):
+async def at_path(db: Queries, path: str) -> Trigger:
+    if not (trigger := await db.first(_BY_PATH, path=path)):
         raise NotFound(_NO_SUCH_HOOK)
     return trigger
 
@@ -72,8 +72,8 @@ async def turn_away(tx: Transaction, trigger_id: UUID, outcome: Fate, reason: st
         await triggers.record(tx, trigger_id, Receipt(outcome=outcome, reason=reason))
 
 
-async def forget_old_keys(tx: Transaction) -> None:
-    await tx.execute(delete(DedupeKey).where(DedupeKey.expires_at < func.now()))
+async def forget_old_keys(db: Queries) -> None:
+    await db.execute(delete(DedupeKey).where(DedupeKey.expires_at < func.now()))
 
 
 async def _handle(tx: Transaction, definition: Definition, trigger: Trigger, body: Json) -> Receipt:

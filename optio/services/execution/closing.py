@@ -10,7 +10,7 @@ from uuid import UUID
 from sqlalchemy import func, select, update
 
 from optio.db import feed, runs, turns
-from optio.db.database import Database, Transaction
+from optio.db.database import Database, Queries, Transaction
 from optio.db.tables import Run, Sandbox, Spend, Turn
 from optio.domain.agents import AgentName
 from optio.domain.apps.status import for_app_task
@@ -48,9 +48,8 @@ class Closing:
 
         Returns the seconds until it is next needed, if that is known.
         """
-        async with self._db.autocommit() as tx:
-            next_in_s = await app_turns.stop_lingering(tx)
-            told = await tx.all(select(Turn).where(turns.IS_LIVE, Turn.stopped.is_not(None)))
+        next_in_s = await app_turns.stop_lingering(self._db)
+        told = await self._db.all(select(Turn).where(turns.IS_LIVE, Turn.stopped.is_not(None)))
         for turn in told:
             if turn.id not in self._stopping:
                 self._stopping[turn.id] = asyncio.create_task(self._stop(turn))
@@ -74,8 +73,7 @@ class Closing:
             return
         turn, run = live
         # A turn that runs again by itself starts from the same point, and a completed run has no next turn.
-        async with self._db.autocommit() as tx:
-            move, has_mail = await _move(tx, turn, run), await _has_mail(tx, turn, run)
+        move, has_mail = await _move(self._db, turn, run), await _has_mail(self._db, turn, run)
         is_worth_saving = move.to not in (State.QUEUED, State.COMPLETED) or has_mail
         if is_app_task := run.kind is Kind.APP_TASK:
             is_worth_saving = is_worth_saving and run.state not in ENDED
@@ -145,14 +143,14 @@ def _outcome(turn: Turn) -> Outcome:
     return turn.stopped or turn.outcome or STOPPED
 
 
-async def _move(tx: Transaction, turn: Turn, run: Run) -> Move:
+async def _move(db: Queries, turn: Turn, run: Run) -> Move:
     outcome = _outcome(turn)
     circumstances = Circumstances(
         started=turn.started_at is not None,
         retries_left=run.max_retries - run.retry_count,
         mishaps=run.mishaps,
         has_pull=run.pr_number is not None,
-        may_repeat=outcome.ending not in (Ending.CURABLE, Ending.LOST) or await _may_repeat(tx, turn, run),
+        may_repeat=outcome.ending not in (Ending.CURABLE, Ending.LOST) or await _may_repeat(db, turn, run),
     )
     move = settle(outcome, circumstances)
     return for_app_task(move) if run.kind is Kind.APP_TASK else move
@@ -163,24 +161,24 @@ def _failed_after_asking_for_review(run: Run, outcome: Outcome, move: Move) -> b
     return has_failed and run.attention_reason == Attention.IN_REVIEW
 
 
-async def _has_mail(tx: Transaction, turn: Turn, run: Run) -> bool:
+async def _has_mail(db: Queries, turn: Turn, run: Run) -> bool:
     """Whether a message begins another turn. After a failure it waits until a person resumes the task."""
     outcome = _outcome(turn)
     went_well = outcome.ending in (Ending.SUCCEEDED, Ending.NOTHING_TO_DO) or outcome.reason in _ANSWERABLE
-    return went_well and run.last_message_at is not None and bool(await messages.waiting(tx, run))
+    return went_well and run.last_message_at is not None and bool(await messages.waiting(db, run))
 
 
-async def _may_repeat(tx: Transaction, turn: Turn, run: Run) -> bool:
+async def _may_repeat(db: Queries, turn: Turn, run: Run) -> bool:
     if run.kind is Kind.REPO_TASK or not turn.started_at:
         return True
-    definition = await definitions.find(tx, run.definition_id)
+    definition = await definitions.find(db, run.definition_id)
     if definition and isinstance(definition.settings, Standalone) and definition.settings.repeatable:
         return True
     if turn.report.used_tools or turn.recipe.agent_type is AgentName.COMMAND:
         return False
     # A lost sandbox takes its unread output along, and any answer from the model may have called a tool.
     answers = select(Spend.id).where(Spend.run_id == run.id, Spend.turn_id == turn.id)
-    return _outcome(turn).ending is not Ending.LOST or not await tx.value(answers.limit(1))
+    return _outcome(turn).ending is not Ending.LOST or not await db.value(answers.limit(1))
 
 
 def _worktree_state(move: Move) -> str:

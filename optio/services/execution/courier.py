@@ -40,8 +40,7 @@ class Courier:
             may_have_mail = desk.run.last_message_at is not None
             while True:
                 with suppress(Unavailable, RunnerUnreachable):  # then it waits for the next try, or turn
-                    async with self._db.autocommit() as tx:
-                        waiting = await messages.waiting(tx, desk.run) if may_have_mail else []
+                    waiting = await messages.waiting(self._db, desk.run) if may_have_mail else []
                     for message in waiting:
                         line = self._encode(messages.text_of(message), message.id)
                         await desk.runner.tell(desk.turn.id, AGENT_STEP, str(message.id), line)

@@ -73,8 +73,7 @@ class Follower:
 
     async def _heed_stop(self) -> None:
         """Before the agent has started. After that, the runner ends it."""
-        async with self._db.autocommit() as tx:
-            turn = await turns.find(tx, self._desk.turn.id)
+        turn = await turns.find(self._db, self._desk.turn.id)
         if not turn or (turn.stopped and not turn.started_at):
             raise TurnStopped
 
@@ -133,16 +132,15 @@ class Follower:
             await self._storing
 
     async def _store(self, span: range, entries: list[LogEntry], report: Report) -> None:
-        async with self._db.autocommit() as tx:
-            if not await logs.append(tx, self._desk.turn, span, entries[: self._room()], report):
-                raise Overtaken("Another worker is following this turn.")
-            self._entries += len(entries)
-            if report.fatal:
-                await turns.stop(tx, self._desk.turn.id, incurable(report.fatal))
-            if not self._room():
-                await turns.stop(
-                    tx, self._desk.turn.id, incurable(f"The agent printed over {MAX_ENTRIES:,} lines.")
-                )
+        if not await logs.append(self._db, self._desk.turn, span, entries[: self._room()], report):
+            raise Overtaken("Another worker is following this turn.")
+        self._entries += len(entries)
+        if report.fatal:
+            await turns.stop(self._db, self._desk.turn.id, incurable(report.fatal))
+        if not self._room():
+            await turns.stop(
+                self._db, self._desk.turn.id, incurable(f"The agent printed over {MAX_ENTRIES:,} lines.")
+            )
 
     def _room(self) -> int:
         return max(0, MAX_ENTRIES - self._entries)
@@ -164,9 +162,9 @@ class Follower:
         silent_s = time.monotonic() - self._noted_activity_at
         if silent_s < min(_ACTIVITY_PRECISION_S, self._stall_after_s / 4) and not self._is_stalled:
             return
-        async with self._db.transaction() if self._is_stalled else self._db.autocommit() as tx:
-            await runs.note_activity(tx, self._desk.run)
-            if self._is_stalled:
+        await runs.note_activity(self._db, self._desk.run)
+        if self._is_stalled:
+            async with self._db.transaction() as tx:
                 await runs.amend(tx, self._desk.run, activity_substate="recovered")
                 await events.add(tx, self._desk.run, "recovered", silentWasMs=round(silent_s * 1000))
         self._noted_activity_at, self._is_stalled = time.monotonic(), False

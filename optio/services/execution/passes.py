@@ -11,7 +11,7 @@ from uuid import UUID
 from sqlalchemy import bindparam, select
 
 from optio.db import feed, runs, turns
-from optio.db.database import Database, Transaction, Unavailable
+from optio.db.database import Database, Unavailable
 from optio.db.tables import OpenCall, Run, Sandbox, Turn
 from optio.domain.errors import Forbidden, Unauthenticated
 from optio.domain.runs import Kind
@@ -66,7 +66,7 @@ class Passes:
 
     async def sandbox(self, holder: Pass) -> SandboxSpec:
         spec = select(Sandbox.spec).where(Sandbox.id == holder.turn.sandbox_id)
-        if not (found := await self._ask(lambda tx: tx.value(spec))):
+        if not (found := await _patiently(lambda: self._db.value(spec))):
             raise Unauthenticated("This token's sandbox is gone.")
         return found
 
@@ -84,7 +84,7 @@ class Passes:
         sealed = holder.turn.sealed_secrets
         known: dict[str, str] = json.loads(self._vault.open(sealed, holder.turn.id)) if sealed else {}
         if others := set(names) - set(known):
-            known |= await self._ask(lambda tx: self._secrets.values(tx, Reach.of(holder.run), others))
+            known |= await _patiently(lambda: self._secrets.values(self._db, Reach.of(holder.run), others))
         for name in others - set(known):
             raise missing(name)
         return {name: known[name] for name in names}
@@ -94,7 +94,9 @@ class Passes:
         return Redactor([self._vault.turn_token(holder.turn.id), *granted.values()])
 
     async def require_budget(self, holder: Pass) -> None:
-        if holder.may_be_overspent and (why := await self._ask(lambda tx: ledger.overspent(tx, holder.run))):
+        if holder.may_be_overspent and (
+            why := await _patiently(lambda: ledger.overspent(self._db, holder.run))
+        ):
             await self.stop(holder, why)
             raise Forbidden(why.message)
 
@@ -102,22 +104,21 @@ class Passes:
         """Until cancelled, so that an agent that waits for the gateway does not look stalled."""
         while True:
             await asyncio.sleep(every_s)
-            await self._ask(lambda tx: runs.note_activity(tx, holder.run))
+            await _patiently(lambda: runs.note_activity(self._db, holder.run))
 
     async def stop(self, holder: Pass, why: Outcome) -> None:
-        await self._ask(lambda tx: turns.stop(tx, holder.turn.id, why))
+        await _patiently(lambda: turns.stop(self._db, holder.turn.id, why))
 
     async def open_call(self, holder: Pass, call_id: UUID, **facts: object) -> None:
-        await self._ask(lambda tx: open_calls.add(tx, id=call_id, turn_id=holder.turn.id, **facts))
+        await _patiently(lambda: open_calls.add(self._db, id=call_id, turn_id=holder.turn.id, **facts))
 
     async def waive(self, call_id: UUID) -> None:
-        await self._ask(lambda tx: open_calls.remove(tx, call_id))
+        await _patiently(lambda: open_calls.remove(self._db, call_id))
 
     async def charge_abandoned(self, estimate: Callable[[OpenCall], Usage]) -> None:
-        for call in await self._ask(open_calls.abandoned):
-            async with self._db.autocommit() as tx:
-                turn = await turns.find(tx, call.turn_id)
-                run = await runs.find(tx, turn.run_id) if turn else None
+        for call in await _patiently(lambda: open_calls.abandoned(self._db)):
+            turn = await turns.find(self._db, call.turn_id)
+            run = await runs.find(self._db, turn.run_id) if turn else None
             if turn and run:
                 await ledger.charge(self._db, call.id, turn, run, await asyncio.to_thread(estimate, call))
 
@@ -125,19 +126,12 @@ class Passes:
         await _patiently(lambda: ledger.charge(self._db, call_id, holder.turn, holder.run, usage))
 
     async def _find(self, turn_id: UUID) -> Pass | None:
-        if not (row := await self._ask(lambda tx: tx.row(_LIVE, id=turn_id))):
+        if not (row := await _patiently(lambda: self._db.row(_LIVE, id=turn_id))):
             return None
         values = iter(row)
         turn = SimpleNamespace(**{column.key: next(values) for column in _OF_TURN})
         run = SimpleNamespace(**{column.key: next(values) for column in _OF_RUN})
         return Pass(cast(Turn, turn), cast(Run, run), next(values))
-
-    async def _ask(self, question: Callable[[Transaction], Awaitable[T]]) -> T:
-        async def once() -> T:
-            async with self._db.autocommit() as tx:
-                return await question(tx)
-
-        return await _patiently(once)
 
 
 async def _patiently(work: Callable[[], Awaitable[T]]) -> T:

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Run
 from optio.domain.agents import Purpose, Recipe
 from optio.domain.definitions import Standalone
@@ -32,18 +32,18 @@ def of_standalone(task: Standalone) -> Plan:
     return Plan(recipe, task.sandbox, task.agents_per_sandbox, task.slots)
 
 
-async def of_run(tx: Transaction, run: Run) -> Plan | None:
+async def of_run(db: Queries, run: Run) -> Plan | None:
     """From the settings as they are now. None if the run's standalone task or agent cannot run."""
     if run.kind is Kind.APP_TASK:
-        agent = await app_turns.agent_of(tx, run)
+        agent = await app_turns.agent_of(db, run)
         if not agent or agents.refusal(agent):
             return None
         return Plan(agent.workings.recipe, agent.workings.sandbox, 1, agent.max_concurrent)
-    definition = await definitions.find(tx, run.definition_id)
+    definition = await definitions.find(db, run.definition_id)
     settings = definition.settings if definition else None
     if run.kind is Kind.STANDALONE_RUN:
         return of_standalone(settings) if isinstance(settings, Standalone) and settings.enabled else None
-    repo = await repos.settings_of(tx, run)
+    repo = await repos.settings_of(db, run)
     recipe = repo_recipe(run.agent_type, repo, run.options, settings or Grants())
     recipe.build, recipe.purpose = repo.build, _purpose(run, repo)
     return Plan(recipe, repo.sandbox, repo.max_agents_per_pod, repo.slots)

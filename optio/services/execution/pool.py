@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from optio.agent_types import AGENT_TYPES
 from optio.db import feed
-from optio.db.database import Database, Lock, Transaction, Unavailable
+from optio.db.database import Database, Lock, Queries, Transaction, Unavailable
 from optio.db.tables import Definition, Sandbox, Turn
 from optio.db.turns import IS_LIVE
 from optio.domain.agents import AgentName
@@ -38,8 +38,8 @@ _IS_EMPTY = ~select(Turn.id).where(Turn.sandbox_id == Sandbox.id, IS_LIVE).exist
 _BY_ID = select(Sandbox).where(Sandbox.id == bindparam("id"))
 
 
-async def has_ready_sandbox(tx: Transaction) -> bool:
-    return bool(await tx.value(select(exists().where(Sandbox.ready_at.is_not(None), ~Sandbox.retired))))
+async def has_ready_sandbox(db: Queries) -> bool:
+    return bool(await db.value(select(exists().where(Sandbox.ready_at.is_not(None), ~Sandbox.retired))))
 
 
 class Pool:
@@ -71,8 +71,7 @@ class Pool:
             raise
 
     async def _open(self, sandbox_id: UUID) -> Runner:
-        async with self._db.autocommit() as tx:
-            sandbox = await tx.first(_BY_ID, id=sandbox_id)
+        sandbox = await self._db.first(_BY_ID, id=sandbox_id)
         if sandbox and not sandbox.ready_at:
             await self.sandboxes.create(sandbox_id, sandbox.spec)
             await self._mark(sandbox_id, ready_at=func.now())
@@ -91,9 +90,8 @@ class Pool:
         await self.sandboxes.destroy(sandbox_id)
 
     async def _mark(self, sandbox_id: UUID, **changes: object) -> None:
-        async with self._db.autocommit() as tx:
-            await tx.execute(update(Sandbox).where(Sandbox.id == sandbox_id).values(changes))
-            tx.hint(feed.SANDBOXES)
+        await self._db.execute(update(Sandbox).where(Sandbox.id == sandbox_id).values(changes))
+        self._db.hint(feed.SANDBOXES)
 
     async def tend(self) -> None:
         """Keep a spare and the warm pools ready, and remove what has been idle too long."""
@@ -146,8 +144,7 @@ class Pool:
         """Each by itself, since a pod on a lost node stays until someone deletes the node."""
         try:
             await self.sandboxes.destroy(sandbox_id)
-            async with self._db.autocommit() as tx:
-                await tx.execute(delete(Sandbox).where(Sandbox.id == sandbox_id))
+            await self._db.execute(delete(Sandbox).where(Sandbox.id == sandbox_id))
         except (Curable, Incurable, Unavailable) as error:
             log.warning("A sandbox could not be removed yet: %s", error)
         finally:

@@ -38,8 +38,7 @@ async def save(db: Database, desk: Desk) -> bool:
 
 
 async def restore(db: Database, desk: Desk) -> None:
-    async with db.autocommit() as tx:
-        packed = await tx.value(select(SavedWork.archive).where(SavedWork.run_id == desk.run.id))
+    packed = await db.value(select(SavedWork.archive).where(SavedWork.run_id == desk.run.id))
     if packed:
         archive = f"{desk.home}/restored.tar.gz"
         await desk.runner.write_file(archive, packed)

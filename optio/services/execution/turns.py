@@ -39,9 +39,8 @@ _UNROUTED = "{} cannot go through the gateway, so the CLI holds it. Usage is the
 
 
 async def load_live(db: Database, turn_id: UUID) -> tuple[Turn, Run] | None:
-    async with db.autocommit() as tx:
-        turn = await turns.find(tx, turn_id)
-        return (turn, await runs.get(tx, turn.run_id)) if turn and not turn.ended_at else None
+    turn = await turns.find(db, turn_id)
+    return (turn, await runs.get(db, turn.run_id)) if turn and not turn.ended_at else None
 
 
 def lost(error: SandboxLost) -> Outcome:
@@ -96,8 +95,7 @@ class Turns:
             outcome = incurable(str(error))
         except Curable as error:
             outcome = curable(str(error))
-        async with self._db.autocommit() as tx:
-            await turns.amend(tx, turn_id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now())
+        await turns.amend(self._db, turn_id, Turn.outcome.is_(None), outcome=outcome, finished_at=func.now())
         return outcome.ending is Ending.SUCCEEDED
 
     async def _start(self, turn: Turn, run: Run) -> tuple[Desk, Follower, ModelKey | None]:
@@ -136,16 +134,14 @@ class Turns:
 
     async def _require_budget(self, turn: Turn, run: Run) -> None:
         """The gateway will not see this turn's calls, so now is the only time to refuse them."""
-        async with self._db.autocommit() as tx:
-            if why := await ledger.overspent(tx, run):
-                await turns.stop(tx, turn.id, why)
-                raise TurnStopped
+        if why := await ledger.overspent(self._db, run):
+            await turns.stop(self._db, turn.id, why)
+            raise TurnStopped
 
     async def _read_secrets(self, turn: Turn, run: Run) -> dict[str, str]:
         """Those that the agent gets, and those that it must never get, to redact should it come by one."""
         needed = [*turn.recipe.secrets, *secrets_named(turn.recipe.mcp_servers)]
-        async with self._db.autocommit() as tx:
-            found = await self._secrets.values(tx, Reach.of(run), [*needed, *KEPT_BY_THE_GATEWAY])
+        found = await self._secrets.values(self._db, Reach.of(run), [*needed, *KEPT_BY_THE_GATEWAY])
         credential = AGENT_TYPES[turn.recipe.agent_type].credential(turn.recipe, found)
         for name in (*needed, credential and credential.name):
             if name and name not in found:
@@ -157,8 +153,8 @@ class Turns:
             await saved_work.restore(self._db, desk)
         needs = await self._worktrees.check_out(desk, follower) if desk.run.repo_url else Needs()
         if needs.any or desk.turn.recipe.build != Build():
-            async with self._db.autocommit() as tx:  # set-up may print a secret that is changed meanwhile
-                await turns.amend(tx, desk.turn.id, sealed_secrets=self._desks.seal(desk.turn, secrets))
+            # Set-up may print a secret that is changed meanwhile.
+            await turns.amend(self._db, desk.turn.id, sealed_secrets=self._desks.seal(desk.turn, secrets))
             await set_up(self._pool.sandboxes, desk, follower, needs, secrets)
 
     async def _mark_started(self, desk: Desk, report: Report, secrets: dict[str, str]) -> Desk:

@@ -25,15 +25,13 @@ async def ask(db: Database, run_id: UUID) -> WorkingDiff | None:
     """A new one, or the last if none comes in time. None unless the agent is at work."""
     with db.feed.listen(feed.about("diff", run_id)) as listener:
         for _ in range(_TIMES_ASKED):  # the worker may not be listening yet
-            async with db.autocommit() as tx:
-                turn = await turns.live_of(tx, run_id)
-                if not turn or not turn.started_at or turn.finished_at or turn.stopped:
-                    return None
-                tx.hint(feed.about("diff-wanted", turn_id := turn.id))
+            turn = await turns.live_of(db, run_id)
+            if not turn or not turn.started_at or turn.finished_at or turn.stopped:
+                return None
+            db.hint(feed.about("diff-wanted", turn_id := turn.id))
             if await listener.wait(1):
                 break
-    async with db.autocommit() as tx:
-        return await tx.first(select(WorkingDiff).where(WorkingDiff.turn_id == turn_id))
+    return await db.first(select(WorkingDiff).where(WorkingDiff.turn_id == turn_id))
 
 
 async def forget(tx: Transaction, turn: Turn) -> None:
@@ -69,5 +67,4 @@ async def _take(db: Database, desk: Desk) -> None:
         patch = patch[: patch.rfind(b"\n") + 1]  # half a secret would not be recognised
     taken = {"patch": desk.redact(patch.decode(errors="replace")), "is_cut": is_cut}
     store = insert(WorkingDiff).values(turn_id=desk.turn.id, **taken)
-    async with db.autocommit() as tx:
-        await tx.execute(store.on_conflict_do_update(index_elements=[WorkingDiff.turn_id], set_=taken))
+    await db.execute(store.on_conflict_do_update(index_elements=[WorkingDiff.turn_id], set_=taken))

@@ -40,8 +40,7 @@ class Worktrees:
         if run.assessment and heads.get(branch) != run.assessment.head_sha:
             raise Incurable("The pull request has moved on from the commit that was to be reviewed.")
         if not run.repo_branch:
-            async with self._db.autocommit() as tx:
-                await runs.amend(tx, run, repo_branch=base)
+            await runs.amend(self._db, run, repo_branch=base)
         env = {
             "STORE": f"{desk.runner.root}/repo.git",
             "REMOTE": f"{desk.runner.gateway_url}/git/{remote.address.full_name}.git",
@@ -85,8 +84,7 @@ class Worktrees:
         recipe = desk.turn.recipe.model_copy(
             update={"submodules": sorted({name for _, name in found.served})}
         )
-        async with self._db.autocommit() as tx:
-            await turns.amend(tx, desk.turn.id, recipe=recipe)
+        await turns.amend(self._db, desk.turn.id, recipe=recipe)
         rewrites = "".join(
             f'[url "{desk.runner.gateway_url}/git/{name}.git"]\ninsteadOf = {json.dumps(url)}\n'
             for url, name in found.served
@@ -100,9 +98,8 @@ class Worktrees:
 
     async def _for_review(self, desk: Desk) -> Setting:
         run = desk.run
-        async with self._db.autocommit() as tx:
-            repo = await repos.settings_of(tx, run)
-            template = repo.review_prompt_template or await reviews.default_template(tx, run.workspace_id)
+        repo = await repos.settings_of(self._db, run)
+        template = repo.review_prompt_template or await reviews.default_template(self._db, run.workspace_id)
         values = {
             "PR_NUMBER": run.assessment and run.assessment.pull_number,
             "TASK_FILE": TASK_FILE,
@@ -118,10 +115,9 @@ class Worktrees:
         )
 
     async def _for_work(self, desk: Desk) -> Setting:
-        async with self._db.autocommit() as tx:
-            run = await runs.get(tx, desk.run.id)
-            repo = await repos.settings_of(tx, run)
-            wrapper = await templates.effective(tx, run.workspace_id, run.repo_url)
+        run = await runs.get(self._db, desk.run.id)
+        repo = await repos.settings_of(self._db, run)
+        wrapper = await templates.effective(self._db, run.workspace_id, run.repo_url)
         assignment = RepoAssignment(
             task_id=run.id,
             title=run.title,

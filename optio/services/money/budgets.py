@@ -6,7 +6,7 @@ from uuid import UUID
 from sqlalchemy import Date, Text, case, cast, func, literal, select
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import MonthlyBudget, Run
 from optio.domain.access import Caller
 from optio.domain.agents import AgentChoice, AgentName
@@ -46,10 +46,10 @@ def _subjects(run: Run, definition_id: UUID | None) -> list[str]:
     return [str(subject) for subject in (WORKSPACE, run.agent_type, definition_id) if subject]
 
 
-async def refusal(tx: Transaction, run: Run, definition_id: UUID | None) -> str | None:
+async def refusal(db: Queries, run: Run, definition_id: UUID | None) -> str | None:
     """Why the run may spend no more this month."""
     covers = MonthlyBudget.subject.in_(_subjects(run, definition_id))
-    subject = await tx.value(_EXHAUSTED.where(MonthlyBudget.workspace_id == run.workspace_id, covers))
+    subject = await db.value(_EXHAUSTED.where(MonthlyBudget.workspace_id == run.workspace_id, covers))
     if not subject:
         return None
     whose = {WORKSPACE: "The workspace", str(definition_id): "Its definition"}.get(subject, subject)
@@ -63,11 +63,11 @@ async def count(tx: Transaction, run: Run, definition_id: UUID | None, amount: D
     await tx.execute(added.on_conflict_do_update(index_elements=_KEY, set_=grown))
 
 
-async def set_limit(tx: Transaction, caller: Caller, limit: Limit) -> None:
+async def set_limit(db: Queries, caller: Caller, limit: Limit) -> None:
     if limit.agent_type and limit.definition_id:
         raise Invalid("A budget is for an agentType or for a definitionId, not both.")
     if limit.definition_id:
-        await definitions.get(tx, caller, limit.definition_id)
+        await definitions.get(db, caller, limit.definition_id)
     row = insert(MonthlyBudget).values(
         workspace_id=caller.workspace_id,
         subject=str(limit.agent_type or limit.definition_id or WORKSPACE),
@@ -75,10 +75,10 @@ async def set_limit(tx: Transaction, caller: Caller, limit: Limit) -> None:
         month=_THIS_MONTH,
         spent_usd=0,
     )
-    await tx.execute(row.on_conflict_do_update(index_elements=_KEY, set_={"monthly_usd": limit.monthly_usd}))
+    await db.execute(row.on_conflict_do_update(index_elements=_KEY, set_={"monthly_usd": limit.monthly_usd}))
 
 
-async def listing(tx: Transaction, caller: Caller) -> list[Standing]:
+async def listing(db: Queries, caller: Caller) -> list[Standing]:
     """Of whatever has a limit, or has spent something this month."""
     own = select(MonthlyBudget.subject, MonthlyBudget.monthly_usd, SPENT.label("spent_usd")).where(
         MonthlyBudget.workspace_id == caller.workspace_id,
@@ -91,5 +91,5 @@ async def listing(tx: Transaction, caller: Caller) -> list[Standing]:
             monthly_usd=row.monthly_usd,
             spent_usd=row.spent_usd,
         )
-        for row in await tx.execute(own.order_by(SPENT.desc(), MonthlyBudget.subject.desc()))
+        for row in await db.execute(own.order_by(SPENT.desc(), MonthlyBudget.subject.desc()))
     ]

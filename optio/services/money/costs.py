@@ -94,8 +94,7 @@ async def of_last(db: Database, caller: Caller, days: int) -> Costs:
 
 async def _read(db: Database, query: Executable, caller: Caller, since: datetime) -> Sequence[Any]:
     """On a connection of its own, so that the long ones run side by side."""
-    async with db.autocommit() as tx:
-        return await tx.execute(query, {"workspace": caller.workspace_id, "since": since})
+    return await db.execute(query, {"workspace": caller.workspace_id, "since": since})
 
 
 def _totals(rows: Sequence[Any], facet: str) -> dict[Any, Decimal]:

@@ -7,7 +7,7 @@ from sqlalchemy import case, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import runs
-from optio.db.database import Database, Transaction
+from optio.db.database import Database, Queries
 from optio.db.tables import Agent, Run, Spend, Turn
 from optio.domain.agents import Report
 from optio.domain.runs import Attention, Kind, TaskType
@@ -58,15 +58,15 @@ async def charge(db: Database, call_id: UUID, turn: Turn, run: Run, usage: Usage
         await open_calls.remove(tx, call_id)
 
 
-async def payer(tx: Transaction, run: Run) -> Run:
+async def payer(db: Queries, run: Run) -> Run:
     """The task whose total and budget take in what the run spends."""
-    return await runs.get(tx, run.parent_task_id) if run.assessment and run.parent_task_id else run
+    return await runs.get(db, run.parent_task_id) if run.assessment and run.parent_task_id else run
 
 
-async def _definition_behind(tx: Transaction, run: Run) -> UUID | None:
+async def _definition_behind(db: Queries, run: Run) -> UUID | None:
     """Subtasks and reviews count against the definition of the task that they descend from."""
     while run.parent_task_id:
-        run = await runs.get(tx, run.parent_task_id)
+        run = await runs.get(db, run.parent_task_id)
     return run.definition_id
 
 
@@ -80,24 +80,24 @@ def has_unknown_price(run: Run) -> bool:
     return run.cost_usd is None and run.input_tokens is not None
 
 
-async def counted(tx: Transaction, run: Run) -> Decimal:
+async def counted(db: Queries, run: Run) -> Decimal:
     """What counts against the run's budget."""
     if not has_unknown_price(run):
         return run.cost_usd or Decimal(0)
     reviews = select(Run.id).where(Run.parent_task_id == run.id, Run.task_type == TaskType.REVIEW)
     total = select(func.sum(_COUNTED)).where(Spend.run_id.in_(reviews.union(select(literal(run.id)))))
-    return await tx.value(total) or Decimal(0)
+    return await db.value(total) or Decimal(0)
 
 
-async def overspent(tx: Transaction, run: Run) -> Outcome | None:
+async def overspent(db: Queries, run: Run) -> Outcome | None:
     """How the run's turn must end, if its own budget or a monthly one has nothing left."""
-    if refusal := await budgets.refusal(tx, run, await _definition_behind(tx, run)):
+    if refusal := await budgets.refusal(db, run, await _definition_behind(db, run)):
         return held(Attention.OVER_BUDGET, refusal)
-    run = await payer(tx, run)
+    run = await payer(db, run)
     is_spent = select(Agent.spent_usd >= Agent.budget_usd).where(Agent.lane == run.lane)
-    if run.kind is Kind.APP_TASK and await tx.value(is_spent):
+    if run.kind is Kind.APP_TASK and await db.value(is_spent):
         return held(Attention.OVER_BUDGET, OVER_BUDGET)
-    if not run.budget_usd or await counted(tx, run) < run.budget_usd:
+    if not run.budget_usd or await counted(db, run) < run.budget_usd:
         return None
     message = f"The task has spent its budget of ${dollars(run.budget_usd)}. Resume it with a larger one."
     if has_unknown_price(run):

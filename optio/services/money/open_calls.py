@@ -6,7 +6,7 @@ from uuid import UUID
 from sqlalchemy import delete, func, select
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import OpenCall, Turn
 
 _GRACE = timedelta(seconds=10)
@@ -15,13 +15,13 @@ _GRACE = timedelta(seconds=10)
 _OPEN = insert(OpenCall).on_conflict_do_nothing()
 
 
-async def add(tx: Transaction, **columns: object) -> None:
-    await tx.execute(_OPEN, columns)
+async def add(db: Queries, **columns: object) -> None:
+    await db.execute(_OPEN, columns)
 
 
-async def remove(tx: Transaction, call_id: UUID) -> None:
-    await tx.execute(delete(OpenCall).where(OpenCall.id == call_id))
+async def remove(db: Queries, call_id: UUID) -> None:
+    await db.execute(delete(OpenCall).where(OpenCall.id == call_id))
 
 
-async def abandoned(tx: Transaction) -> list[OpenCall]:
-    return await tx.all(select(OpenCall).join(Turn).where(Turn.ended_at < func.now() - _GRACE))
+async def abandoned(db: Queries) -> list[OpenCall]:
+    return await db.all(select(OpenCall).join(Turn).where(Turn.ended_at < func.now() - _GRACE))

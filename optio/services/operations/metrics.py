@@ -52,10 +52,9 @@ _GAUGES: dict[str, tuple[str, Select[*tuple[Any, ...]]]] = {
 async def exposition(db: Database) -> bytes:
     """With this process's own figures: its memory, its CPU, and the quota that git hosts last told it of."""
     registry = CollectorRegistry()
-    async with db.autocommit() as tx:
-        for name, (meaning, query) in _GAUGES.items():
-            labels = query.selected_columns.keys()[:-1]
-            _fill(Gauge(name, meaning, labels, registry=registry), await tx.execute(query))
+    for name, (meaning, query) in _GAUGES.items():
+        labels = query.selected_columns.keys()[:-1]
+        _fill(Gauge(name, meaning, labels, registry=registry), await db.execute(query))
     return generate_latest(registry) + generate_latest(REGISTRY)
 
 

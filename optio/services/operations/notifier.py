@@ -30,28 +30,24 @@ _UNTIL_NEXT = select(func.extract("epoch", func.min(Notice.due_at) - func.now())
 
 async def send_due(core: Core) -> float | None:
     """Returns the seconds until the next one is due."""
-    async with core.db.autocommit() as tx:
-        claimed = await tx.all(_CLAIM)
+    claimed = await core.db.all(_CLAIM)
     await asyncio.gather(*(_send(core, notice) for notice in claimed))
-    async with core.db.autocommit() as tx:
-        seconds = await tx.value(_UNTIL_NEXT)
+    seconds = await core.db.value(_UNTIL_NEXT)
     return None if seconds is None else float(seconds)
 
 
 async def _send(core: Core, notice: Notice) -> None:
-    async with core.db.autocommit() as tx:
-        subscription = await tx.first(select(Subscription).where(Subscription.id == notice.subscription_id))
+    subscription = await core.db.first(select(Subscription).where(Subscription.id == notice.subscription_id))
     if not subscription:
         return
     failure = await _post(core, subscription, notice)
-    async with core.db.autocommit() as tx:
-        if failure and datetime.now(UTC) - notice.created_at < notices.GIVE_UP_AFTER:
-            later = func.now() + notices.pause_after(notice.tries)
-            await tx.execute(update(Notice).where(Notice.id == notice.id).values(due_at=later))
-        else:
-            await tx.execute(delete(Notice).where(Notice.id == notice.id))
-        result = {"last_error": failure} | ({} if failure else {"last_delivered_at": func.now()})
-        await tx.execute(update(Subscription).where(Subscription.id == subscription.id).values(result))
+    if failure and datetime.now(UTC) - notice.created_at < notices.GIVE_UP_AFTER:
+        later = func.now() + notices.pause_after(notice.tries)
+        await core.db.execute(update(Notice).where(Notice.id == notice.id).values(due_at=later))
+    else:
+        await core.db.execute(delete(Notice).where(Notice.id == notice.id))
+    result = {"last_error": failure} | ({} if failure else {"last_delivered_at": func.now()})
+    await core.db.execute(update(Subscription).where(Subscription.id == subscription.id).values(result))
 
 
 async def _post(core: Core, subscription: Subscription, notice: Notice) -> str | None:

@@ -51,17 +51,14 @@ async def sweep(db: Database, settings: Settings) -> float | None:
             doomed = await tx.values(old.with_for_update(skip_locked=True))
             await runs.purge(tx, Run.id.in_(doomed))
         deleted += len(doomed) == BATCH
-    async with db.autocommit() as tx:
-        if days := settings.ledger_retention_days:
-            for table in Spend, AuditRow:
-                old_rows = select(table.id).where(_older_than(days, table.created_at)).limit(50 * BATCH)
-                deleted += len(
-                    await tx.execute(delete(table).where(table.id.in_(old_rows)).returning(table.id))
-                )
-        await tallies.sum_up(tx)
-        await repeats.forget_old(tx)
-        await webhooks.forget_old_keys(tx)
-        await tx.execute(delete(ApiKey).where(_older_than(30, ApiKey.expires_at)))
+    if days := settings.ledger_retention_days:
+        for table in Spend, AuditRow:
+            old_rows = select(table.id).where(_older_than(days, table.created_at)).limit(50 * BATCH)
+            deleted += len(await db.execute(delete(table).where(table.id.in_(old_rows)).returning(table.id)))
+    await tallies.sum_up(db)
+    await repeats.forget_old(db)
+    await webhooks.forget_old_keys(db)
+    await db.execute(delete(ApiKey).where(_older_than(30, ApiKey.expires_at)))
     await _remove_idle_mirrors(settings.data_dir / "git")
     return 0 if deleted else None
 

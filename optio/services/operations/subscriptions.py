@@ -7,7 +7,7 @@ from uuid import UUID, uuid4
 from pydantic import Field, HttpUrl
 from sqlalchemy import delete, insert, select
 
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import Subscription
 from optio.domain.access import Caller
 from optio.domain.errors import Invalid, NotFound
@@ -25,16 +25,16 @@ class NewSubscription(Preferences):
     """Signs each body. By default, one is made."""
 
 
-async def listing(tx: Transaction, caller: Caller) -> list[Subscription]:
+async def listing(db: Queries, caller: Caller) -> list[Subscription]:
     own = select(Subscription).where(Subscription.workspace_id == caller.workspace_id)
-    return await tx.all(own.order_by(Subscription.created_at))
+    return await db.all(own.order_by(Subscription.created_at))
 
 
-async def add(tx: Transaction, vault: Vault, caller: Caller, new: NewSubscription) -> Subscription:
-    if len(await listing(tx, caller)) >= MAX_PER_WORKSPACE:
+async def add(db: Queries, vault: Vault, caller: Caller, new: NewSubscription) -> Subscription:
+    if len(await listing(db, caller)) >= MAX_PER_WORKSPACE:
         raise Invalid(f"A workspace may have {MAX_PER_WORKSPACE} outgoing webhooks.")
     subscription_id = uuid4()
-    return await tx.one(
+    return await db.one(
         insert(Subscription).returning(Subscription),
         id=subscription_id,
         workspace_id=caller.workspace_id,
@@ -45,7 +45,7 @@ async def add(tx: Transaction, vault: Vault, caller: Caller, new: NewSubscriptio
     )
 
 
-async def remove(tx: Transaction, caller: Caller, subscription_id: UUID) -> None:
+async def remove(db: Queries, caller: Caller, subscription_id: UUID) -> None:
     own = delete(Subscription).where(Subscription.workspace_id == caller.workspace_id)
-    if not await tx.value(own.where(Subscription.id == subscription_id).returning(Subscription.id)):
+    if not await db.value(own.where(Subscription.id == subscription_id).returning(Subscription.id)):
         raise NotFound("There is no outgoing webhook with that id.")

@@ -49,8 +49,7 @@ async def assign(core: Core, caller: Caller, wish: IssueAssignment) -> Run:
 
 async def prepare(core: Core, caller: Caller, wish: IssueAssignment) -> Draft:
     """The part that asks the host, and so stays out of a transaction."""
-    async with core.db.autocommit() as tx:
-        repo = await repos.get(tx, caller, wish.repo_id)
+    repo = await repos.get(core.db, caller, wish.repo_id)
     try:
         host = (await core.hosts.of_repo(repo, caller.user_id)).forge.issues
     except Incurable as error:

@@ -77,9 +77,8 @@ async def issues(
 
     async def read(repo: Repo, host: Issues) -> list[IssueView]:
         found, tracker = await host.recent(state), repos.tracker_of(repo)
-        async with core.db.autocommit() as tx:
-            takers = await tickets.takers(tx, tracker, [issue.number for issue in found])
-            refusals = await tickets.refusals(tx, tracker)
+        takers = await tickets.takers(core.db, tracker, [issue.number for issue in found])
+        refusals = await tickets.refusals(core.db, tracker)
         return [_view(repo, each, takers.get(each.number), refusals.get(str(each.number))) for each in found]
 
     found, errors = await _from_each(core, caller, repo_id, read)
@@ -104,8 +103,7 @@ async def pulls(core: Core, caller: Caller, repo_id: UUID | None = None) -> Pull
 async def _from_each(
     core: Core, caller: Caller, repo_id: UUID | None, read: Callable[[Repo, Issues], Awaitable[list[ItemT]]]
 ) -> tuple[list[ItemT], list[Unread]]:
-    async with core.db.autocommit() as tx:
-        chosen = [await repos.get(tx, caller, repo_id)] if repo_id else await repos.listing(tx, caller)
+    chosen = [await repos.get(core.db, caller, repo_id)] if repo_id else await repos.listing(core.db, caller)
     found: list[ItemT] = []
     errors: list[Unread] = []
     turns = {repo.host_url: asyncio.Semaphore(REPOS_AT_ONCE) for repo in chosen}

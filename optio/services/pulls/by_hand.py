@@ -100,11 +100,10 @@ def _obstacle(snapshot: Snapshot, settings: RepoSettings, review: OwnReview | No
 async def _find(core: Core, caller: Caller, pr_url: str) -> _Found:
     url, number = parse_pull(pr_url)
     lane = repos.lane_of(caller.workspace_id, url)
-    async with core.db.autocommit() as tx:
-        repo = await repos.find(tx, caller.workspace_id, url)
-        own = select(Run).where(Run.workspace_id == caller.workspace_id, Run.lane == lane)
-        tasks = await tx.all(own.where(Run.pr_number == number, Run.pr_state == PullState.OPEN))
-        family = await reviews.family(tx, tasks[0]) if tasks else Family()
+    repo = await repos.find(core.db, caller.workspace_id, url)
+    own = select(Run).where(Run.workspace_id == caller.workspace_id, Run.lane == lane)
+    tasks = await core.db.all(own.where(Run.pr_number == number, Run.pr_state == PullState.OPEN))
+    family = await reviews.family(core.db, tasks[0]) if tasks else Family()
     if not (platform := repo.git_platform if repo else tasks[0].git_platform if tasks else None):
         raise Invalid(f"{url} is not one of this workspace's repos. Have an admin add it.")
     settings = repo.settings if repo else RepoSettings()

@@ -51,5 +51,4 @@ async def _pushed_since(core: Core, run: Run) -> str | None:
     )
     if run.pr_memory:
         pushed = pushed.where(Turn.created_at > run.pr_memory.head_since)
-    async with core.db.autocommit() as tx:
-        return await tx.value(pushed.order_by(Turn.created_at.desc()).limit(1))
+    return await core.db.value(pushed.order_by(Turn.created_at.desc()).limit(1))

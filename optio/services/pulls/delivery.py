@@ -77,8 +77,7 @@ class Delivery:
                 raise
             setback = held(refused, f"{error}\nThe work is kept. Resume the task once that is put right.")
         if setback:
-            async with self._db.autocommit() as tx:
-                await turns.amend(tx, turn.id, outcome=setback)
+            await turns.amend(self._db, turn.id, outcome=setback)
         return setback is None
 
     async def _push(self, turn: Turn, run: Run) -> Outcome | None:
@@ -101,10 +100,9 @@ class Delivery:
         )
         match said.code:
             case _Publishing.PUSHED:
-                async with self._db.autocommit() as tx:
-                    await turns.amend(
-                        tx, turn.id, pushed_sha=said.text[-40:], pull_title=title, pull_body=body
-                    )
+                await turns.amend(
+                    self._db, turn.id, pushed_sha=said.text[-40:], pull_title=title, pull_body=body
+                )
                 return None
             case _Publishing.NO_CHANGE if run.options.allow_no_change:
                 return Outcome(ending=Ending.NOTHING_TO_DO, message="The agent found nothing to change.")
@@ -122,20 +120,18 @@ class Delivery:
         forge, branch, base = (await self._hosts.of(run)).forge, run.branch or "", run.repo_branch or ""
         pull = await forge.find_pull(branch, base)
         if not (pull and _is_for_this_work(pull, turn, run)):
-            async with self._db.autocommit() as tx:
-                draft = (await repos.settings_of(tx, run)).cautious_mode
+            draft = (await repos.settings_of(self._db, run)).cautious_mode
             body = f"{turn.pull_body}\n\n---\nOpened by Optio for task `{run.id}`.".lstrip()
             pull = await forge.open_pull(NewPull(branch, base, turn.pull_title or "", body, draft))
-        async with self._db.autocommit() as tx:
-            await runs.amend(
-                tx,
-                run,
-                pr_url=pull.url,
-                pr_number=pull.number,
-                pr_state=PullState.OPEN,  # until the watch says otherwise, and acts on it
-                pr_checks_status=None,
-                pr_memory=pull_memory.pushed(turn.pushed_sha or "", datetime.now(UTC), earlier=run.pr_memory),
-            )
+        await runs.amend(
+            self._db,
+            run,
+            pr_url=pull.url,
+            pr_number=pull.number,
+            pr_state=PullState.OPEN,  # until the watch says otherwise, and acts on it
+            pr_checks_status=None,
+            pr_memory=pull_memory.pushed(turn.pushed_sha or "", datetime.now(UTC), earlier=run.pr_memory),
+        )
 
     async def _post(self, turn: Turn, run: Run) -> Outcome | None:
         assert run.assessment
@@ -147,8 +143,7 @@ class Delivery:
             raise  # the verdict is still there, and need not be paid for again
         except (Curable, TooLarge) as error:
             return curable(str(error))
-        async with self._db.autocommit() as tx:
-            await runs.amend(tx, run, assessment=subject.model_copy(update={"opinion": opinion}))
+        await runs.amend(self._db, run, assessment=subject.model_copy(update={"opinion": opinion}))
         forge = (await self._hosts.of(run)).forge
         await forge.post_review(subject.pull_number, subject.head_sha, opinion, str(turn.id))
         return None

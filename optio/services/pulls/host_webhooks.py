@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, delete, func, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import outbox, tickets
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import HostDelivery, Repo, Run
 from optio.domain import webhooks
 from optio.domain.access import Caller
@@ -83,8 +83,8 @@ async def receive(core: Core, platform: GitPlatform, headers: Mapping[str, str],
     return len(found)
 
 
-async def forget_old(tx: Transaction) -> None:
-    await tx.execute(delete(HostDelivery).where(HostDelivery.received_at < func.now() - KEPT_FOR))
+async def forget_old(db: Queries) -> None:
+    await db.execute(delete(HostDelivery).where(HostDelivery.received_at < func.now() - KEPT_FOR))
 
 
 async def _first_to(tx: Transaction, workspaces: list[UUID], delivery_id: str) -> list[UUID]:

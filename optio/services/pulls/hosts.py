@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from uuid import UUID
 
-from optio.db.database import Database, Transaction
+from optio.db.database import Database, Queries
 from optio.db.tables import Repo, Run
 from optio.domain.access import Caller
 from optio.domain.addresses import GITHUB, GitPlatform, RepoAddress, parse_repo
@@ -38,8 +38,7 @@ class Hosts:
 
     async def open(self, reach: Reach, platform: GitPlatform) -> Remote:
         assert reach.repo_url
-        async with self._db.autocommit() as tx:
-            key = await self._key(tx, reach, platform)
+        key = await self._key(self._db, reach, platform)
         address = parse_repo(reach.repo_url)
         if isinstance(key, App):
             forge = await self._forges.open_as_app(address, key)
@@ -50,13 +49,13 @@ class Hosts:
         timeout_s = self._settings.repo_init_timeout_ms / 1000
         return Remote(address, forge, Mirror(folder, address.url, platform, forge.git_token, timeout_s))
 
-    async def _key(self, tx: Transaction, reach: Reach, platform: GitPlatform) -> App | str:
+    async def _key(self, db: Queries, reach: Reach, platform: GitPlatform) -> App | str:
         """A GitHub App is preferred, unless a token has a narrower scope."""
         token = platform.token_name
         names = [token, APP_ID, APP_KEY] if platform is GitPlatform.GITHUB else [token]
-        found = await self._secrets.values(tx, reach, names)
+        found = await self._secrets.values(db, reach, names)
         if APP_KEY in found and token in found:
-            held, narrowing = await resolve(tx, reach, names), [GLOBAL, reach.repo_url, USER]
+            held, narrowing = await resolve(db, reach, names), [GLOBAL, reach.repo_url, USER]
             if narrowing.index(held[token].scope) > narrowing.index(held[APP_KEY].scope):
                 return found[token]
         if (needed := APP_ID if APP_KEY in found else token) not in found:
@@ -67,8 +66,7 @@ class Hosts:
         self, caller: Caller, platform: GitPlatform, token: str, repo_url: str | None
     ) -> bool:
         """Raise if the host rejects it. False if there is no host to ask yet."""
-        async with self._db.autocommit() as tx:
-            added = [repo for repo in await repos.listing(tx, caller) if repo.git_platform is platform]
+        added = [repo for repo in await repos.listing(self._db, caller) if repo.git_platform is platform]
         hosts = [repo.host_url for repo in added if repo_url in (None, repo.repo_url)]
         if platform is GitPlatform.GITHUB and not added and (repo_url or GITHUB).startswith(GITHUB):
             hosts.append(GITHUB)

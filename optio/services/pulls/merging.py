@@ -41,9 +41,8 @@ async def merge(
         )
     if await forge.snapshot(pull.number) != snapshot:
         return Wait()  # a review or a check came in during the fetch
-    async with db.autocommit() as tx:
-        if not is_unchanged(await runs.find(tx, run.id), run) or await reviews.family(tx, run) != family:
-            return Wait()
+    if not is_unchanged(await runs.find(db, run.id), run) or await reviews.family(db, run) != family:
+        return Wait()
     try:
         return await _merge_or_update(remote, snapshot, method)
     except MergeRefused as refusal:

@@ -22,8 +22,7 @@ class Pushes:
         if not sha.strip("0"):
             raise Incurable("the task's branch may not be deleted")
         remote = await self._hosts.of(run)
-        async with self._db.autocommit() as tx:
-            may_change_ci = (await repos.settings_of(tx, run)).allow_ci_changes
+        may_change_ci = (await repos.settings_of(self._db, run)).allow_ci_changes
         heads = await remote.mirror.heads(base, branch)
         if base not in heads:
             raise Incurable(f"the base branch {base} is gone")

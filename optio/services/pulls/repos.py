@@ -8,7 +8,7 @@ from sqlalchemy import bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import feed, tickets
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Repo, Run
 from optio.domain.access import Caller
 from optio.domain.addresses import GITHUB, GitPlatform, RepoAddress
@@ -27,25 +27,25 @@ def tracker_of(repo: Repo) -> tickets.Tracker:
     return tickets.Tracker(repo.workspace_id, repo.repo_url, repo.git_platform, repo.lane)
 
 
-async def find(tx: Transaction, workspace_id: UUID, repo_url: str) -> Repo | None:
-    return await tx.first(_BY_LANE, lane=lane_of(workspace_id, repo_url))
+async def find(db: Queries, workspace_id: UUID, repo_url: str) -> Repo | None:
+    return await db.first(_BY_LANE, lane=lane_of(workspace_id, repo_url))
 
 
-async def settings_of(tx: Transaction, run: Run) -> RepoSettings:
-    repo = await tx.first(_BY_LANE, lane=run.lane)
+async def settings_of(db: Queries, run: Run) -> RepoSettings:
+    repo = await db.first(_BY_LANE, lane=run.lane)
     return repo.settings if repo else RepoSettings()
 
 
-async def known_platform(tx: Transaction, workspace_id: UUID, host_url: str) -> GitPlatform | None:
+async def known_platform(db: Queries, workspace_id: UUID, host_url: str) -> GitPlatform | None:
     on_host = select(Repo.git_platform).where(Repo.workspace_id == workspace_id, Repo.host_url == host_url)
-    return GitPlatform.GITHUB if host_url == GITHUB else await tx.value(on_host.limit(1))
+    return GitPlatform.GITHUB if host_url == GITHUB else await db.value(on_host.limit(1))
 
 
 async def platform_for(
-    tx: Transaction, workspace_id: UUID, address: RepoAddress, given: GitPlatform | None
+    db: Queries, workspace_id: UUID, address: RepoAddress, given: GitPlatform | None
 ) -> GitPlatform:
     """Of a repo that is being added."""
-    known = await known_platform(tx, workspace_id, address.host_url)
+    known = await known_platform(db, workspace_id, address.host_url)
     if known and given not in (None, known):
         raise Invalid(f"{address.host_url} is a {known} host, so gitPlatform cannot be {given}.")
     return given or known or GitPlatform.GITHUB
@@ -62,9 +62,9 @@ async def trusted_platform(tx: Transaction, workspace_id: UUID, address: RepoAdd
 
 
 async def add(
-    tx: Transaction, caller: Caller, address: RepoAddress, settings: RepoSettings, **columns: Any
+    db: Queries, caller: Caller, address: RepoAddress, settings: RepoSettings, **columns: Any
 ) -> Repo:
-    repo = await tx.first(
+    repo = await db.first(
         insert(Repo).on_conflict_do_nothing().returning(Repo),
         workspace_id=caller.workspace_id,
         lane=lane_of(caller.workspace_id, address.url),
@@ -76,17 +76,17 @@ async def add(
     )
     if not repo:
         raise Conflict(f"{address.url} has already been added.")
-    tx.hint(feed.QUEUE, tickets.WATCHES)
+    db.hint(feed.QUEUE, tickets.WATCHES)
     return repo
 
 
-async def listing(tx: Transaction, caller: Caller) -> list[Repo]:
-    return await tx.all(select(Repo).where(Repo.workspace_id == caller.workspace_id).order_by(Repo.repo_url))
+async def listing(db: Queries, caller: Caller) -> list[Repo]:
+    return await db.all(select(Repo).where(Repo.workspace_id == caller.workspace_id).order_by(Repo.repo_url))
 
 
-async def get(tx: Transaction, caller: Caller, repo_id: UUID, *, lock: bool = False) -> Repo:
+async def get(db: Queries, caller: Caller, repo_id: UUID, *, lock: bool = False) -> Repo:
     own = select(Repo).where(Repo.id == repo_id, Repo.workspace_id == caller.workspace_id)
-    if not (repo := await tx.first(own.with_for_update() if lock else own)):
+    if not (repo := await db.first(own.with_for_update() if lock else own)):
         raise NotFound("There is no repo with that id.")
     return repo
 

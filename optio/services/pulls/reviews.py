@@ -4,7 +4,7 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import PromptTemplate, Run
 from optio.domain.errors import Conflict, Invalid
 from optio.domain.pull_standing import Family, OwnReview
@@ -20,15 +20,15 @@ PRIORITY = 10
 """Ahead of new work, since a pull request waits for it."""
 
 
-async def default_template(tx: Transaction, workspace_id: UUID) -> str:
+async def default_template(db: Queries, workspace_id: UUID) -> str:
     stored = select(PromptTemplate.template).where(
         PromptTemplate.workspace_id == workspace_id, PromptTemplate.name == DEFAULT_NAMES[TemplateKind.REVIEW]
     )
-    return await tx.value(stored) or TEMPLATE
+    return await db.value(stored) or TEMPLATE
 
 
-async def family(tx: Transaction, parent: Run) -> Family:
-    own = await subtasks.of(tx, parent)
+async def family(db: Queries, parent: Run) -> Family:
+    own = await subtasks.of(db, parent)
     holding = [run for run in own if subtasks.holds_merge(run) and run.state is not State.COMPLETED]
     latest = next(reversed(_of_pull(own, parent)), None)
     return Family(

@@ -51,8 +51,7 @@ class Watch:
 
     async def look(self, attempt: Attempt) -> float:
         """Returns the seconds until the next look."""
-        async with self._db.autocommit() as tx:
-            run = await runs.find(tx, attempt.run_id)
+        run = await runs.find(self._db, attempt.run_id)
         if not run or not is_watched(run, attempt.number):
             return 0
         others, now = self._under_way_since[urlsplit(run.repo_url).netloc], time.monotonic()
@@ -76,8 +75,7 @@ class Watch:
     async def _look(self, run: Run) -> float:
         assert run.pr_number
         assert run.pr_memory
-        async with self._db.autocommit() as tx:
-            repo, family = await repos.settings_of(tx, run), await reviews.family(tx, run)
+        repo, family = await repos.settings_of(self._db, run), await reviews.family(self._db, run)
         remote, policy = await self._hosts.of(run), self._policy(run, repo)
         shown, now = await remote.forge.snapshot(run.pr_number), datetime.now(UTC)
         snapshot = pull_standing.trusting(shown, repo.trusted_bots)

@@ -37,11 +37,10 @@ class Attempts:
         self._round = 0
 
     async def read_stage(self, attempt: Attempt) -> Stage:
-        async with self._db.autocommit() as tx:
-            turn = await turns.live_of(tx, attempt.run_id)
-            if turn and turn.attempt == attempt.number:
-                return Stage(turn_id=turn.id, is_review=turn.recipe.purpose is Purpose.REVIEW)
-            run = await runs.find(tx, attempt.run_id)
+        turn = await turns.live_of(self._db, attempt.run_id)
+        if turn and turn.attempt == attempt.number:
+            return Stage(turn_id=turn.id, is_review=turn.recipe.purpose is Purpose.REVIEW)
+        run = await runs.find(self._db, attempt.run_id)
         if run and run.kind is Kind.APP_TASK:
             return Stage(may_continue=run.attempt == attempt.number and run.state not in ENDED)
         return Stage(has_open_pull=run is not None and is_watched(run, attempt.number))
@@ -80,8 +79,7 @@ class Attempts:
         watched = select(Run.id, Run.attempt, *_LABELS).where(
             Run.pr_state == PullState.OPEN, Run.state.in_(WATCHED)
         )
-        async with self._db.autocommit() as tx:
-            at_work, watches = await tx.execute(working), await tx.execute(watched)
+        at_work, watches = await self._db.execute(working), await self._db.execute(watched)
         listed = await self._temporal.running() if watches else set()
         doubtful = [
             row

@@ -5,14 +5,14 @@ from uuid import UUID
 from sqlalchemy import delete, insert, select, update
 
 from optio.db import events
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Comment, Run
 from optio.domain.access import Caller
 from optio.domain.errors import Forbidden, NotFound
 
 
-async def listing(tx: Transaction, run: Run) -> list[Comment]:
-    return await tx.all(select(Comment).where(Comment.run_id == run.id).order_by(Comment.created_at))
+async def listing(db: Queries, run: Run) -> list[Comment]:
+    return await db.all(select(Comment).where(Comment.run_id == run.id).order_by(Comment.created_at))
 
 
 async def add(tx: Transaction, caller: Caller, run: Run, content: str) -> Comment:

@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.orm import aliased
 
 from optio.db import feed, runs
-from optio.db.database import Database, Lock, Transaction
+from optio.db.database import Database, Lock, Queries, Transaction
 from optio.db.tables import Dependency, Run
 from optio.domain.errors import Invalid, NotFound
 from optio.domain.pulls import PullState
@@ -29,20 +29,20 @@ def _has(which: ColumnElement[bool]) -> ColumnElement[bool]:
     return edges.where(Dependency.run_id == Run.id, which).exists()
 
 
-async def of(tx: Transaction, run: Run, *which: ColumnElement[bool]) -> Related:
+async def of(db: Queries, run: Run, *which: ColumnElement[bool]) -> Related:
     edges = select(_Other.id, _Other.title, _Other.state, Dependency.id.label("dependency_id"))
     edges = edges.join(Dependency, _Other.id == Dependency.depends_on_id).where(Dependency.run_id == run.id)
-    return await tx.execute(edges.where(*which).order_by(_Other.created_at))
+    return await db.execute(edges.where(*which).order_by(_Other.created_at))
 
 
-async def unmet(tx: Transaction, run: Run) -> Related:
-    return await of(tx, run, ~_IS_MET)
+async def unmet(db: Queries, run: Run) -> Related:
+    return await of(db, run, ~_IS_MET)
 
 
-async def dependents(tx: Transaction, run: Run) -> Related:
+async def dependents(db: Queries, run: Run) -> Related:
     edges = select(Run.id, Run.title, Run.state, Dependency.id.label("dependency_id"))
     edges = edges.join(Dependency, Run.id == Dependency.run_id).where(Dependency.depends_on_id == run.id)
-    return await tx.execute(edges.order_by(Run.created_at))
+    return await db.execute(edges.order_by(Run.created_at))
 
 
 async def link(tx: Transaction, run: Run, others: Collection[UUID], *, until_completed: bool = False) -> None:
@@ -74,11 +74,11 @@ async def add(tx: Transaction, workspace_id: UUID, run_id: UUID, others: Collect
         await runs.transition(tx, run, Move(State.WAITING_ON_DEPS, "dependency_added"))
 
 
-async def remove(tx: Transaction, run: Run, other: UUID) -> None:
+async def remove(db: Queries, run: Run, other: UUID) -> None:
     edge = delete(Dependency).where(Dependency.run_id == run.id, Dependency.depends_on_id == other)
-    if not await tx.value(edge.returning(Dependency.id)):
+    if not await db.value(edge.returning(Dependency.id)):
         raise NotFound("The task does not depend on that one.")
-    tx.hint(feed.DEPENDENCIES)
+    db.hint(feed.DEPENDENCIES)
 
 
 _STEP = aliased(Run)
@@ -103,9 +103,8 @@ _ANY_DUE = select(Run.id).where(or_(*_DUE.values())).limit(1)
 
 async def advance(db: Database) -> float | None:
     """Move on every task whose wait is over. Returns 0 if that may have ended others' waits."""
-    async with db.autocommit() as tx:
-        if not await tx.value(_ANY_DUE):
-            return None
+    if not await db.value(_ANY_DUE):
+        return None
     async with db.transaction() as tx:
         await tx.lock(Lock.ADMISSION)
         for move, is_due in _DUE.items():

@@ -8,7 +8,7 @@ from pydantic import Field
 from sqlalchemy import bindparam, func, insert, select, update
 
 from optio.db import events, feed, runs
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Message, Run
 from optio.domain.access import Caller, Role
 from optio.domain.errors import TooOften, WrongState
@@ -70,12 +70,12 @@ async def send(tx: Transaction, caller: Caller, run: Run, new: NewMessage) -> Me
     return message
 
 
-async def listing(tx: Transaction, run: Run) -> list[Message]:
-    return await tx.all(select(Message).where(Message.run_id == run.id).order_by(Message.created_at))
+async def listing(db: Queries, run: Run) -> list[Message]:
+    return await db.all(select(Message).where(Message.run_id == run.id).order_by(Message.created_at))
 
 
-async def waiting(tx: Transaction, run: Run) -> list[Message]:
-    return await tx.all(_WAITING, run_id=run.id)
+async def waiting(db: Queries, run: Run) -> list[Message]:
+    return await db.all(_WAITING, run_id=run.id)
 
 
 def text_of(message: Message) -> str:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from sqlalchemy import func, select, text, true
 
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import App, Definition, Run, Trigger
 from optio.domain.access import Caller
 from optio.domain.runs import ENDED, State
@@ -15,24 +15,24 @@ from optio.domain.runs import ENDED, State
 RECENT_RUNS = 12
 
 
-async def unfinished(tx: Transaction, caller: Caller, kind: str) -> dict[State, int]:
+async def unfinished(db: Queries, caller: Caller, kind: str) -> dict[State, int]:
     counts = select(Run.state, func.count().label("runs")).where(
         Run.workspace_id == caller.workspace_id, Run.kind == kind, Run.state.in_(set(State) - ENDED)
     )
-    return {row.state: row.runs for row in await tx.execute(counts.group_by(Run.state))}
+    return {row.state: row.runs for row in await db.execute(counts.group_by(Run.state))}
 
 
-async def has_apps(tx: Transaction, caller: Caller) -> bool:
+async def has_apps(db: Queries, caller: Caller) -> bool:
     """An archived one counts, because its tasks remain."""
-    return await tx.value(select(App.id).where(App.workspace_id == caller.workspace_id).limit(1)) is not None
+    return await db.value(select(App.id).where(App.workspace_id == caller.workspace_id).limit(1)) is not None
 
 
-async def tasks_by_open_pull(tx: Transaction, caller: Caller) -> dict[str, UUID]:
+async def tasks_by_open_pull(db: Queries, caller: Caller) -> dict[str, UUID]:
     own = select(Run.pr_url, Run.id).where(Run.workspace_id == caller.workspace_id, text("pr_state = 'open'"))
-    return {row.pr_url: row.id for row in await tx.execute(own)}
+    return {row.pr_url: row.id for row in await db.execute(own)}
 
 
-async def recent_runs(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, list[Any]]:
+async def recent_runs(db: Queries, definitions: Sequence[Definition]) -> dict[UUID, list[Any]]:
     """Of each definition, oldest first."""
     latest = (
         select(Run.id, Run.definition_id, Run.kind, Run.state, Run.created_at)
@@ -43,15 +43,15 @@ async def recent_runs(tx: Transaction, definitions: Sequence[Definition]) -> dic
     )
     each = select(latest).select_from(Definition).join(latest, true())
     found = defaultdict(list)
-    for run in await tx.execute(each.where(_among(definitions)).order_by(latest.c.created_at)):
+    for run in await db.execute(each.where(_among(definitions)).order_by(latest.c.created_at)):
         found[run.definition_id].append(run)
     return found
 
 
-async def triggers(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, list[Trigger]]:
+async def triggers(db: Queries, definitions: Sequence[Definition]) -> dict[UUID, list[Trigger]]:
     found = defaultdict(list)
     each = select(Trigger).join(Definition).where(_among(definitions))
-    for trigger in await tx.all(each.order_by(Trigger.created_at)):
+    for trigger in await db.all(each.order_by(Trigger.created_at)):
         found[trigger.definition_id].append(trigger)
     return found
 

@@ -10,7 +10,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, Label, ScalarSelect, func, join, select, true
 
 from optio.db import queue, turns
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import HAS_LOOSE_ENDS, Definition, Run, Tally, Trigger, Turn
 from optio.domain.access import Caller
 from optio.domain.runs import ENDED, Kind, State
@@ -61,10 +61,10 @@ def _finished(column: Any, *which: ColumnElement[bool]) -> ScalarSelect[Any]:
     return select(func.coalesce(func.sum(column), 0)).where(*which).scalar_subquery()
 
 
-async def stats(tx: Transaction, caller: Caller, kind: Kind) -> Stats:
+async def stats(db: Queries, caller: Caller, kind: Kind) -> Stats:
     own = (Tally.workspace_id == caller.workspace_id, Tally.kind == kind)
     ends = {"total": [], **{name: [Tally.state == name] for name in ("failed", "completed")}}
-    [found] = await tx.execute(
+    [found] = await db.execute(
         select(
             *(
                 (count + _finished(Tally.runs, *own, *ends[name]) if name in ends else count).label(name)
@@ -75,7 +75,7 @@ async def stats(tx: Transaction, caller: Caller, kind: Kind) -> Stats:
     return Stats.model_validate(found)
 
 
-async def summaries(tx: Transaction, definitions: Sequence[Definition]) -> dict[UUID, Summary]:
+async def summaries(db: Queries, definitions: Sequence[Definition]) -> dict[UUID, Summary]:
     found = {definition.id: Summary() for definition in definitions}
     own, tallied = Run.definition_id == Definition.id, Tally.definition_id == Definition.id
     recent = select(*_counts()).where(own, Run.created_at > func.now() - RECENT).lateral()
@@ -88,17 +88,17 @@ async def summaries(tx: Transaction, definitions: Sequence[Definition]) -> dict[
         select(func.max(Run.created_at)).where(own).scalar_subquery().label("last_run_at"),
         recent,
     ).select_from(join(Definition, recent, true()).join(unfinished, true()))
-    for row in await tx.execute(totals.where(Definition.id.in_(found))):
+    for row in await db.execute(totals.where(Definition.id.in_(found))):
         found[row.id] = Summary.model_validate({**row._asdict(), "recent_stats": row})
     types = select(Trigger.definition_id, Trigger.type).where(Trigger.definition_id.in_(found))
-    for kind in await tx.execute(types.distinct().order_by(Trigger.type)):
+    for kind in await db.execute(types.distinct().order_by(Trigger.type)):
         found[kind.definition_id].trigger_types.append(kind.type)
     return found
 
 
-async def pending_reason(tx: Transaction, run: Run, settings: Settings) -> str | None:
+async def pending_reason(db: Queries, run: Run, settings: Settings) -> str | None:
     if run.state is State.WAITING_ON_DEPS:
-        return f"Waiting for: {', '.join(other.title for other in await dependencies.unmet(tx, run))}."
+        return f"Waiting for: {', '.join(other.title for other in await dependencies.unmet(db, run))}."
     if run.state is State.PENDING:
         return "It was made with autoQueue off. Retry it to start it."
     if run.state is not State.QUEUED:
@@ -107,12 +107,12 @@ async def pending_reason(tx: Transaction, run: Run, settings: Settings) -> str |
         return f"The key was rejected. This starts after `optio secret set {run.held_by}`."
     if run.not_before and (seconds := (run.not_before - datetime.now(UTC)).total_seconds()) > 0:
         return f"Retry {run.retry_count} of {run.max_retries} starts in {seconds:.0f} s."
-    if await turns.live_of(tx, run.id):
+    if await turns.live_of(db, run.id):
         return "Its previous agent is still being stopped."
-    plan, everywhere = await plans.of_run(tx, run), global_limits(settings)[run.kind]
-    if plan and await queue.slots_taken(tx, Turn.lane == run.lane) >= plan.slots:
+    plan, everywhere = await plans.of_run(db, run), global_limits(settings)[run.kind]
+    if plan and await queue.slots_taken(db, Turn.lane == run.lane) >= plan.slots:
         whose = "repo" if run.repo_url else "agent" if run.kind is Kind.APP_TASK else "task"
         return f"The {whose}'s limit of {plan.slots} at once is reached."
-    if await queue.slots_taken(tx, Turn.kind == run.kind) >= everywhere:
+    if await queue.slots_taken(db, Turn.kind == run.kind) >= everywhere:
         return f"The global limit of {everywhere} at once is reached."
     return "Waiting for a worker."

@@ -8,7 +8,7 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db.columns import Json
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Answer
 from optio.domain.errors import Conflict
 
@@ -31,5 +31,5 @@ async def once(
     return first.body or {}
 
 
-async def forget_old(tx: Transaction) -> None:
-    await tx.execute(delete(Answer).where(Answer.created_at < func.now() - KEPT_FOR))
+async def forget_old(db: Queries) -> None:
+    await db.execute(delete(Answer).where(Answer.created_at < func.now() - KEPT_FOR))

@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Select, Text, bindparam, cast, false, func
 from sqlalchemy.dialects.postgresql import JSONB
 
 from optio.db import runs
-from optio.db.database import Transaction
+from optio.db.database import Queries
 from optio.db.tables import HAS_INDEXED_WORDS, Definition, Run
 from optio.domain.access import Caller
 from optio.domain.definitions import DefinitionType
@@ -98,7 +98,7 @@ def _given(condition: Callable[[Any], ColumnElement[bool]], value: object) -> Co
 
 
 async def find(
-    tx: Transaction,
+    db: Queries,
     caller: Caller,
     of_type: str,
     filters: Filters,
@@ -128,16 +128,14 @@ async def find(
         if cursor:
             query = query.where(tuple_(table.created_at, table.id) < _read_cursor(cursor))
         query = query.order_by(table.created_at.desc(), table.id.desc())
-        found += await tx.all(query.offset(skipped).limit(offset - skipped + filters.limit + 1))
+        found += await db.all(query.offset(skipped).limit(offset - skipped + filters.limit + 1))
     found = sorted(found, key=lambda row: (row.created_at, row.id), reverse=True)[offset - skipped :]
     return found[: filters.limit], len(found) > filters.limit
 
 
-async def versions_of_runs(
-    tx: Transaction, workspace_id: UUID, definition_id: UUID, paging: Paging
-) -> list[str]:
+async def versions_of_runs(db: Queries, workspace_id: UUID, definition_id: UUID, paging: Paging) -> list[str]:
     query = _versions_of_runs(paging)
-    return (await tx.value(query, definition=definition_id, workspace=workspace_id) or "").split()
+    return (await db.value(query, definition=definition_id, workspace=workspace_id) or "").split()
 
 
 @lru_cache(64)
@@ -152,12 +150,12 @@ def _versions_of_runs(paging: Paging) -> Select[str]:
     return select(func.array_to_string(func.array(page.scalar_subquery()), " "))
 
 
-async def page_of(tx: Transaction, definition: Definition, cursor: str | None) -> tuple[list[Run], bool]:
+async def page_of(db: Queries, definition: Definition, cursor: str | None) -> tuple[list[Run], bool]:
     """Its runs, newest first, and whether there are more."""
     own = select(Run).where(Run.definition_id == definition.id)
     if cursor:
         own = own.where(tuple_(Run.created_at, Run.id) < _read_cursor(cursor))
-    found = await tx.all(own.order_by(Run.created_at.desc(), Run.id.desc()).limit(PAGE + 1))
+    found = await db.all(own.order_by(Run.created_at.desc(), Run.id.desc()).limit(PAGE + 1))
     return found[:PAGE], len(found) > PAGE
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from uuid import UUID
 
 from optio.db import events, feed, logs, runs
-from optio.db.database import Database, Transaction
+from optio.db.database import Database, Queries
 from optio.db.tables import Event, Log, Run
 from optio.domain.access import Caller, Role
 from optio.domain.runs import Kind
@@ -17,9 +17,9 @@ _PAGE = 500
 _RECHECK_S = 30
 
 
-async def require_reader(tx: Transaction, caller: Caller, run_id: UUID) -> None:
+async def require_reader(db: Queries, caller: Caller, run_id: UUID) -> None:
     """A member who may use only apps may still follow an app task."""
-    run = await runs.find(tx, run_id) if caller.apps_only else None
+    run = await runs.find(db, run_id) if caller.apps_only else None
     (replace(caller, apps_only=False) if run and run.kind is Kind.APP_TASK else caller).require(Role.VIEWER)
 
 
@@ -71,9 +71,8 @@ async def log_pages(
 
 async def of_workspace(db: Database, workspace_id: UUID) -> AsyncGenerator[tuple[Event, bool]]:
     with db.feed.listen(feed.about("events", workspace_id)) as listener:
-        async with db.autocommit() as tx:
-            position = await events.position(tx)
-            latest = await events.latest_moves(tx, workspace_id, REPLAYED_EVENTS, position)
+        position = await events.position(db)
+        latest = await events.latest_moves(db, workspace_id, REPLAYED_EVENTS, position)
         for event in latest:
             yield event, True
         while True:

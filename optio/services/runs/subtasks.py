@@ -5,7 +5,7 @@ from uuid import UUID
 
 from sqlalchemy import select
 
-from optio.db.database import Transaction
+from optio.db.database import Queries, Transaction
 from optio.db.tables import Run
 from optio.domain.agents import AgentChoice, AgentName
 from optio.domain.errors import NotApplicable
@@ -54,8 +54,8 @@ class Blockers(Record):
     failed: int
 
 
-async def of(tx: Transaction, parent: Run) -> list[Run]:
-    return await tx.all(select(Run).where(Run.parent_task_id == parent.id).order_by(Run.subtask_order))
+async def of(db: Queries, parent: Run) -> list[Run]:
+    return await db.all(select(Run).where(Run.parent_task_id == parent.id).order_by(Run.subtask_order))
 
 
 async def add(tx: Transaction, parent: Run, user_id: UUID | None, new: NewSubtask) -> Run:
@@ -95,8 +95,8 @@ def holds_merge(run: Run) -> bool:
     return run.blocks_parent and run.task_type is not TaskType.REVIEW
 
 
-async def blockers(tx: Transaction, parent: Run) -> Blockers:
-    states = [run.state for run in await of(tx, parent) if holds_merge(run)]
+async def blockers(db: Queries, parent: Run) -> Blockers:
+    states = [run.state for run in await of(db, parent) if holds_merge(run)]
     completed, running, failed = _tally(states)
     return Blockers(
         all_complete=completed == len(states),
@@ -108,8 +108,8 @@ async def blockers(tx: Transaction, parent: Run) -> Blockers:
     )
 
 
-async def pipeline(tx: Transaction, parent: Run) -> Pipeline | None:
-    steps = [Step.model_validate(run) for run in await of(tx, parent) if run.task_type is TaskType.STEP]
+async def pipeline(db: Queries, parent: Run) -> Pipeline | None:
+    steps = [Step.model_validate(run) for run in await of(db, parent) if run.task_type is TaskType.STEP]
     if not steps:
         return None
     completed, running, failed = _tally([step.state for step in steps])
