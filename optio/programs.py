@@ -184,13 +184,15 @@ class Programs:
         from rich.console import Console
         from rich.progress import Progress
 
+        from optio.kit import outbound
+
         label, digest = f"{package.name} {package.version}", hashlib.sha512()
         file = f"{package.name.rpartition('/')[2]}-{package.version}.tgz"
         timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=120)
         _say(f"Fetching {label}...")
         try:
             async with (
-                aiohttp.ClientSession(timeout=timeout, trust_env=True, raise_for_status=True) as http,
+                outbound.session(timeout, raise_for_status=True) as http,
                 http.get(f"{self._settings.npm_registry}/{package.name}/-/{file}") as reply,
             ):
                 with Progress(console=Console(stderr=True), transient=True) as progress:

@@ -9,9 +9,9 @@ import aiohttp
 from optio.domain.pulls import Check, CheckState, Mergeability, MergeMethod, Remark, Rules, Verdict
 from optio.forges.base import Forge, NewPull
 from optio.forges.client import TIMEOUT_SECONDS, Credential
-from optio.forges.downloads import proxy_for
 from optio.forges.issues import Issues
 from optio.forges.replies import Json, Reply, login_of
+from optio.kit import outbound
 
 _CHECK_STATES = {
     **dict.fromkeys(("success", "skipped"), CheckState.PASSED),
@@ -44,13 +44,11 @@ class Gitea:
     async def send(
         self, credential: Credential, method: str, url: str, headers: dict[str, str], body: Json | None
     ) -> Reply:
-        self._http = self._http or aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS), cookie_jar=aiohttp.DummyCookieJar()
-        )
+        self._http = self._http or outbound.session(aiohttp.ClientTimeout(TIMEOUT_SECONDS))
         headers = headers | {"Authorization": f"token {credential.token}"}
         try:
             async with self._http.request(
-                method, url, headers=headers, json=body, proxy=proxy_for(url), allow_redirects=False
+                method, url, headers=headers, json=body, allow_redirects=False
             ) as reply:
                 lowered = {name.lower(): value for name, value in reply.headers.items()}
                 return Reply(reply.status, lowered, await reply.read())

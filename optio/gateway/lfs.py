@@ -14,11 +14,11 @@ from yarl import URL
 
 from optio.domain.errors import CannotStart, Curable, Forbidden, Invalid
 from optio.domain.text import cut
-from optio.forges.downloads import proxy_for
 from optio.forges.mirror import Mirror
 from optio.forges.replies import Json, Reply
 from optio.gateway.git import GitRoutes
 from optio.gateway.upstream import only, relay
+from optio.kit import outbound
 from optio.services.accounts.vault import Vault
 from optio.services.execution.passes import Pass
 
@@ -96,8 +96,7 @@ class LfsRoutes:
 
     @cached_property
     def _http(self) -> aiohttp.ClientSession:
-        timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=300)
-        return aiohttp.ClientSession(timeout=timeout, cookie_jar=aiohttp.DummyCookieJar())
+        return outbound.session(aiohttp.ClientTimeout(sock_connect=30, sock_read=300))
 
     @asynccontextmanager
     async def _ask(
@@ -110,7 +109,6 @@ class LfsRoutes:
                 URL(url, encoded=True),  # or a signature might no longer match
                 headers=headers,
                 data=body,
-                proxy=proxy_for(url),
                 allow_redirects=method == "GET",
             ) as answer:
                 yield answer

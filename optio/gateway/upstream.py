@@ -7,6 +7,7 @@ import aiohttp
 from aiohttp import web
 
 from optio.domain.errors import Curable
+from optio.kit import outbound
 
 MAX_REQUEST_BYTES = 64 << 20
 
@@ -14,12 +15,8 @@ MAX_REQUEST_BYTES = 64 << 20
 class Upstream:
     @cached_property
     def _http(self) -> aiohttp.ClientSession:
-        return aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(sock_connect=30, sock_read=900),
-            connector=aiohttp.TCPConnector(limit=0),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            trust_env=True,
-        )
+        timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=900)
+        return outbound.session(timeout, connector=aiohttp.TCPConnector(limit=0))
 
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes

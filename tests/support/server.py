@@ -157,6 +157,8 @@ class Server:
         self.folder, self.command, self.port = folder, command, port or free_port()
         self.data, self.url = folder / "data", f"http://127.0.0.1:{self.port}"
         (folder / "home").mkdir(parents=True, exist_ok=True)
+        # An operator's own login, which no call of Optio's may carry or trip over.
+        (folder / "home/.netrc").write_text("default login operator password made-up\n")
         own = {"OPTIO_ADMIN_TOKEN": TOKEN, "OPTIO_DATA_DIR": str(self.data), "OPTIO_PORT": str(self.port)}
         self.env = cleared_environment(folder / "home", **QUICK | own | settings)
         self.log = folder / f"{command}-{self.port}.log"

@@ -18,6 +18,7 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
 from optio.domain.errors import Curable, Incurable, OptioError
+from optio.kit import outbound
 from optio.sandboxes.kubernetes.status import Pod
 from optio.sandboxes.kubernetes.stream import Stream
 
@@ -147,11 +148,10 @@ class Cluster:
             raise Incurable(
                 f"Found no usable cluster in {kubeconfig} or around this process ({error}). Set KUBECONFIG."
             ) from error
-        return aiohttp.ClientSession(
+        return outbound.session(
             connector=aiohttp.TCPConnector(ssl=tls, limit=0),  # each pod holds a connection for good
             timeout=aiohttp.ClientTimeout(sock_connect=_TIMEOUT_S, sock_read=_TIMEOUT_S),
             read_bufsize=1 << 20,  # a watch sends a whole pod as one line
-            trust_env=True,
         )
 
 

@@ -10,6 +10,7 @@ from optio.domain.agents import Provider
 from optio.domain.errors import Curable, Incurable
 from optio.domain.secrets import GLOBAL, USER, rejected
 from optio.domain.values import Record
+from optio.kit import outbound
 from optio.services.core import Core
 from optio.settings import Settings
 
@@ -51,7 +52,7 @@ async def try_model_key(settings: Settings, provider: Provider, key: str) -> boo
         headers["anthropic-version"] = "2023-06-01"
     try:
         async with (
-            aiohttp.ClientSession(trust_env=True, timeout=aiohttp.ClientTimeout(PATIENCE_S)) as http,
+            outbound.session(aiohttp.ClientTimeout(PATIENCE_S)) as http,
             http.get(url, headers=headers, allow_redirects=False) as reply,
         ):
             if reply.status == 401 or b"API_KEY_INVALID" in await reply.content.read(10_000):

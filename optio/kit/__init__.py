@@ -1,0 +1,1 @@
+"""Plumbing that several parts share, and that knows nothing of tasks."""
