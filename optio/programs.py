@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import fcntl
 import hashlib
 import os
 import platform
@@ -11,14 +10,14 @@ import shutil
 import sys
 import tarfile
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Self
 
 from optio.domain.building import NODE
 from optio.domain.errors import Curable, Incurable
+from optio.kit.locks import locked
 from optio.settings import Settings
 
 _PLATFORMS = ("linux-x64", "linux-arm64", "darwin-arm64", "darwin-x64")
@@ -61,20 +60,6 @@ class NpmProgram:
         """`machine` is in the words of `uname`."""
         architecture = {"x86_64": "x64", "aarch64": "arm64"}.get(machine, machine)
         return self.packages.get(f"{system}-{architecture}")
-
-
-@asynccontextmanager
-async def locked(path: Path) -> AsyncIterator[int]:
-    """Hold a lock that other processes see too, and that ends with its holder. Yields its descriptor."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        while True:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                await asyncio.sleep(0.01)  # a thread blocked in flock could not be cancelled
-        yield file.fileno()
 
 
 class Programs:

@@ -250,6 +250,11 @@ class Settings(BaseSettings):
             raise Invalid("must be set for single sign-on, as must OPTIO_OIDC_CLIENT_ID and OPTIO_PUBLIC_URL")
         return rules
 
+    def url_of(self, provider: str) -> str:
+        return {"anthropic": self.anthropic_url, "openai": self.openai_url, "gemini": self.gemini_url}[
+            provider
+        ]
+
     @property
     def own_servers(self) -> list[tuple[str, int]]:
         """The hosts and ports of PostgreSQL and Temporal, which no sandbox may reach."""

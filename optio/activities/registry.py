@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from optio.db.database import Unavailable
 from optio.domain.errors import Curable
 from optio.domain.workflows import CURRENT_RUN, HEARTBEAT_TIMEOUT, Activity, run_of
+from optio.kit.background import meanwhile
 from optio.services.engine import Engine
 
 log = logging.getLogger(__name__)
@@ -50,16 +51,14 @@ async def _cut_short_at_shutdown(limit: asyncio.Timeout) -> None:
 
 async def _attend(step: Step, argument: Any) -> Any:
     limit = asyncio.timeout(None)
-    beside = asyncio.create_task(_cut_short_at_shutdown(limit) if activity.info().is_local else _beat())
     try:
         async with limit:
-            return await step(argument)
+            with meanwhile(_cut_short_at_shutdown(limit) if activity.info().is_local else _beat()):
+                return await step(argument)
     except TimeoutError:
         if limit.expired():
             raise Curable("The worker is stopping.") from None
         raise
-    finally:
-        beside.cancel()
 
 
 def _as_activity(step: Step) -> Step:

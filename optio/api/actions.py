@@ -8,9 +8,9 @@ from pydantic import Field
 from optio.api.requests import Member, Services, Start, Starter, router
 from optio.api.views import Ok, OneTask, task_view
 from optio.db import runs
-from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.db.tables import Run
+from optio.domain.encoding import Json
 from optio.domain.runs import State
 from optio.domain.values import MAX_PROMPT, Budget, Record
 from optio.services.runs import nudges, tasks

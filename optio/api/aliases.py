@@ -13,8 +13,8 @@ from optio.api import definitions as unified
 from optio.api.requests import Member, Services, Start, Viewer, router
 from optio.api.views import OneRun, definition_view, task_view
 from optio.db import runs
-from optio.db.columns import Json
 from optio.domain.definitions import Blueprint, DefinitionType, Standalone
+from optio.domain.encoding import Json
 from optio.domain.errors import Invalid, NotFound, WrongState
 from optio.domain.runs import Kind
 from optio.services.automation import definitions

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Body, Query
 
 from optio.api.requests import Member, Services, Viewer, router
-from optio.db.columns import Json
+from optio.domain.encoding import Json
 from optio.domain.values import Record
 from optio.services.automation import task_files
 

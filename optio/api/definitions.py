@@ -9,8 +9,8 @@ from optio.api import listings
 from optio.api.requests import Member, Services, Start, Viewer, router
 from optio.api.views import DefinitionView, OneRun, Task, definition_view, task_view
 from optio.db import runs
-from optio.db.columns import Json
 from optio.db.database import Transaction
+from optio.domain.encoding import Json
 from optio.domain.errors import NotFound
 from optio.domain.params import Params
 from optio.domain.runs import Kind

@@ -8,8 +8,8 @@ from pydantic import Field
 from optio.api.requests import Member, Services, Start, Viewer, router
 from optio.api.views import Ok, Task, task_view
 from optio.db import runs
-from optio.db.columns import Json
 from optio.db.database import Transaction
+from optio.domain.encoding import Json
 from optio.domain.runs import State
 from optio.domain.values import Record
 from optio.services.pulls import reviews

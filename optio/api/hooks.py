@@ -7,7 +7,7 @@ from fastapi import Header, Request
 
 from optio.api.rates import PerMinute
 from optio.api.requests import Services, router
-from optio.db.columns import Json
+from optio.domain.encoding import Json
 from optio.domain.errors import Conflict, Invalid, TooLarge, TooOften, Unauthenticated
 from optio.domain.triggers import Fate, Webhook
 from optio.domain.webhooks import MAX_BODY_BYTES, verify

@@ -7,8 +7,8 @@ from fastapi import Query
 
 from optio.api.requests import Member, Services, Start, Viewer, router
 from optio.api.views import OneTask, task_view
-from optio.db.columns import Json
 from optio.db.database import Transaction
+from optio.domain.encoding import Json
 from optio.domain.issues import IssueFilter
 from optio.domain.values import AnyCase, Record
 from optio.services.pulls import assigning, browsing, by_hand

@@ -7,8 +7,8 @@ from pydantic import Field
 from optio.api.requests import Services, Start, Viewer, router
 from optio.api.views import Authored, with_authors
 from optio.db import runs
-from optio.db.columns import Json
 from optio.db.database import Transaction
+from optio.domain.encoding import Json
 from optio.domain.values import Instant, Record
 from optio.services.runs import messages
 

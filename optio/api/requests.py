@@ -14,10 +14,9 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.requests import HTTPConnection
 
-from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.domain.access import Caller, Role
-from optio.domain.encoding import NotJson, from_json, to_json
+from optio.domain.encoding import Json, NotJson, from_json, to_json
 from optio.domain.errors import Forbidden, Invalid, TooLarge, Unauthenticated
 from optio.domain.values import Record, storable
 from optio.services.accounts import keys

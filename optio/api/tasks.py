@@ -18,9 +18,9 @@ from optio.api.views import (
     with_authors,
 )
 from optio.db import events, logs, runs, turns
-from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.domain.definitions import Blueprint, Standalone
+from optio.domain.encoding import Json
 from optio.domain.runs import Kind, State
 from optio.domain.values import Record
 from optio.services.automation import definitions

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from optio.api.requests import Admin, Member, Services, Viewer, router
 from optio.api.views import Ok
-from optio.db.columns import Json
+from optio.domain.encoding import Json
 from optio.domain.errors import Invalid, NotFound
 from optio.domain.params import Params, checked_params
 from optio.domain.prompts import WRAPPER

@@ -8,11 +8,11 @@ from fastapi import Body, Depends
 
 from optio.api.definitions import Patch
 from optio.api.requests import Member, Services, Viewer, router
-from optio.db.columns import Json
 from optio.db.tables import Definition, Trigger
 from optio.db.triggers import deliveries
 from optio.domain.access import Caller, Role
 from optio.domain.definitions import DefinitionType
+from optio.domain.encoding import Json
 from optio.domain.triggers import AnyTrigger, Receipt, Schedule, TriggerType
 from optio.domain.values import Instant, Record
 from optio.services.automation import definitions, triggers

@@ -8,12 +8,24 @@ from typing import Annotated, Any, ClassVar
 from uuid import UUID, uuid4
 
 from pydantic import BaseModel, TypeAdapter
-from sqlalchemy import DateTime, Dialect, Enum, ForeignKey, MetaData, Numeric, Text, TypeDecorator, func
+from sqlalchemy import (
+    ColumnElement,
+    DateTime,
+    Dialect,
+    Enum,
+    ForeignKey,
+    MetaData,
+    Numeric,
+    SQLColumnExpression,
+    Text,
+    TypeDecorator,
+    func,
+)
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, mapped_column
 from sqlalchemy.types import UserDefinedType
 
-Json = dict[str, Any]
+from optio.domain.encoding import Json
 
 Id = Annotated[UUID, mapped_column(primary_key=True, default=uuid4)]
 Now = Annotated[datetime, mapped_column(server_default=func.clock_timestamp())]
@@ -63,3 +75,8 @@ class TransactionId(UserDefinedType[str]):
 
     def get_col_spec(self, **_: Any) -> str:
         return "xid8"
+
+
+def seconds_until(moment: SQLColumnExpression[Any]) -> ColumnElement[float]:
+    """The earliest of them, by the database's clock."""
+    return func.date_part("epoch", func.min(moment) - func.clock_timestamp())

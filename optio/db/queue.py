@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import ColumnElement, Select, Uuid, column, func, select, text
 
+from optio.db.columns import seconds_until
 from optio.db.database import Queries, Transaction
 from optio.db.tables import Run, Turn
 from optio.db.turns import IS_LIVE
@@ -43,9 +44,7 @@ _FITTING = """
           <= CASE kind {limits} END
 """
 
-_UNTIL_DUE = select(func.date_part("epoch", func.min(Run.not_before) - func.clock_timestamp())).where(
-    Run.not_before > func.now()
-)
+_UNTIL_DUE = select(seconds_until(Run.not_before)).where(Run.not_before > func.now())
 
 
 def fitting(limits: Mapping[Kind, int]) -> Select[Run]:

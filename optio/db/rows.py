@@ -11,12 +11,11 @@ from uuid import UUID
 from psycopg import IntegrityError
 from sqlalchemy import text
 
-from optio.db.columns import Json
 from optio.db.database import Lock, Transaction
 from optio.db.tables import DataTable
 from optio.domain.access import Caller
 from optio.domain.apps.fields import SYSTEM_FIELDS, TEXTUAL, DataField, FieldKind
-from optio.domain.encoding import to_json
+from optio.domain.encoding import Json, to_json
 from optio.domain.errors import Invalid
 from optio.domain.values import instant
 

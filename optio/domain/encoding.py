@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import DecodeError, json
 
+Json = dict[str, Any]
 NotJson = DecodeError
 to_json = json.encode
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from optio.domain.addresses import RepoAddress
+from optio.domain.encoding import Json
 from optio.domain.errors import Curable, Incurable, OptioError
 from optio.domain.pulls import (
     Check,
@@ -32,7 +33,7 @@ from optio.domain.text import cut
 from optio.forges import reviews
 from optio.forges.client import Client, Refusal
 from optio.forges.issues import Issues
-from optio.forges.replies import Json, login_of
+from optio.forges.replies import login_of
 
 MAX_TITLE_CHARS = 255  # Gitea's limit; GitHub's is 256
 MAX_BODY_CHARS = 65_536  # GitHub's limit

@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 from urllib.parse import urlencode, urljoin, urlsplit
 
-from optio.domain.encoding import from_json
+from optio.domain.encoding import Json, from_json
 from optio.domain.errors import Curable, Incurable
 from optio.forges.quota import Pauses, ReplyCache, note_remaining
-from optio.forges.replies import Json, Reply
+from optio.forges.replies import Reply
 
 TIMEOUT_SECONDS = 30
 MAX_PAGES = 50

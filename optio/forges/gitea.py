@@ -6,11 +6,12 @@ from urllib.parse import quote
 
 import aiohttp
 
+from optio.domain.encoding import Json
 from optio.domain.pulls import Check, CheckState, Mergeability, MergeMethod, Remark, Rules, Verdict
 from optio.forges.base import Forge, NewPull
 from optio.forges.client import TIMEOUT_SECONDS, Credential
 from optio.forges.issues import Issues
-from optio.forges.replies import Json, Reply, login_of
+from optio.forges.replies import Reply, login_of
 from optio.kit import outbound
 
 _CHECK_STATES = {

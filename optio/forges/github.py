@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote
 
 from optio.domain.addresses import GITHUB
+from optio.domain.encoding import Json
 from optio.domain.errors import Incurable
 from optio.domain.pulls import Check, Failure, Mergeability, MergeMethod, Remark, Rules, Verdict
 from optio.forges import downloads, github_checks, github_rules
 from optio.forges.base import Forge, MergeRefused, NewPull
 from optio.forges.client import TIMEOUT_SECONDS, Credential, Refusal, redirected
 from optio.forges.issues import Issues
-from optio.forges.replies import Json, Reply, login_of
+from optio.forges.replies import Reply, login_of
 
 if TYPE_CHECKING:
     from github.Requester import Requester

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 
+from optio.domain.encoding import Json
 from optio.domain.pulls import Check, CheckState
-from optio.forges.replies import Json
 
 _OUTCOMES = {
     **dict.fromkeys(("success", "neutral", "skipped"), CheckState.PASSED),

@@ -1,7 +1,7 @@
 """Joins what a repo's settings, its rulesets and its classic branch protection ask of a merge."""
 
+from optio.domain.encoding import Json
 from optio.domain.pulls import MergeMethod, Rules
-from optio.forges.replies import Json
 
 _SWITCHES = {
     MergeMethod.SQUASH: "allow_squash_merge",

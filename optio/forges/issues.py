@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from typing import ClassVar
 from urllib.parse import quote
 
+from optio.domain.encoding import Json
 from optio.domain.errors import Incurable
 from optio.domain.issues import Issue, IssueComment, IssueFilter, ListedPull
 from optio.domain.text import plain
 from optio.forges.client import Client, Refusal
-from optio.forges.replies import Json, login_of
+from optio.forges.replies import login_of
 
 BROWSED = 50
 MAX_READ_TO_BROWSE = 500

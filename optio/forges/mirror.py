@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from optio.forges.git import Git, GitFailed
-from optio.programs import locked
+from optio.kit.locks import locked
 
 MAX_PUSH_BYTES = 1 << 30
 

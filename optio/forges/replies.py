@@ -2,11 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
-from optio.domain.encoding import from_json
-
-Json = dict[str, Any]
+from optio.domain.encoding import Json, from_json
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from optio.domain.encoding import Json
 from optio.domain.pulls import Verdict
-from optio.forges.replies import Json, login_of
+from optio.forges.replies import login_of
 
 
 def standing(history: Iterable[Json], verdicts: Mapping[str, Verdict]) -> list[Json]:

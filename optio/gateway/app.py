@@ -1,6 +1,5 @@
 """The gateway's HTTP side. It accepts only a live turn's token, and drops a request when that is revoked."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
@@ -15,6 +14,7 @@ from optio.gateway.mcp import McpRoutes
 from optio.gateway.models import ModelRoutes
 from optio.gateway.providers import error_body, token_in
 from optio.gateway.upstream import MAX_REQUEST_BYTES, Upstream
+from optio.kit.background import meanwhile
 from optio.services.engine import Engine
 from optio.services.execution.passes import Pass, Passes
 
@@ -54,11 +54,8 @@ def _guarded(passes: Passes, route: Route) -> Handler:
         try:
             holder = await passes.admit(token_in(request.headers))
             CURRENT_RUN.set(holder.run.id)
-            guard = asyncio.create_task(_drop_when_revoked(passes, holder, request))
-            try:
+            with meanwhile(_drop_when_revoked(passes, holder, request)):
                 return await route(request, holder)
-            finally:
-                guard.cancel()
         except Unavailable:
             return _refusal(request, 503, "Optio's database is unavailable.")
         except OptioError as error:

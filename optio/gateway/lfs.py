@@ -12,10 +12,11 @@ from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
+from optio.domain.encoding import Json
 from optio.domain.errors import CannotStart, Curable, Forbidden, Invalid
 from optio.domain.text import cut
 from optio.forges.mirror import Mirror
-from optio.forges.replies import Json, Reply
+from optio.forges.replies import Reply
 from optio.gateway.git import GitRoutes
 from optio.gateway.upstream import only, relay
 from optio.kit import outbound

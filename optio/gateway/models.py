@@ -29,6 +29,7 @@ from optio.gateway import providers
 from optio.gateway.headroom import Headroom
 from optio.gateway.meters import METERS, Meter, requested_model
 from optio.gateway.upstream import Upstream, only, relay
+from optio.kit.background import meanwhile
 from optio.services.execution.passes import Pass, Passes
 from optio.services.money import ledger
 from optio.settings import Settings
@@ -64,13 +65,7 @@ class _Call:
 
 class ModelRoutes:
     def __init__(self, passes: Passes, upstream: Upstream, settings: Settings) -> None:
-        self._passes, self._upstream = passes, upstream
-        self._urls = {
-            Provider.ANTHROPIC: settings.anthropic_url,
-            Provider.OPENAI: settings.openai_url,
-            Provider.GEMINI: settings.gemini_url,
-        }
-        self._stall_threshold_ms = settings.stall_threshold_ms
+        self._passes, self._upstream, self._settings = passes, upstream, settings
         self._headrooms: WeakValueDictionary[UUID, Headroom] = WeakValueDictionary()
         self._charging: set[asyncio.Task[None]] = set()
         self._sweeping = asyncio.create_task(self._sweep(settings.health_check_interval / 1000))
@@ -87,20 +82,21 @@ class ModelRoutes:
             await asyncio.wait(self._charging, timeout=10)
 
     async def forward(self, request: web.Request, holder: Pass) -> web.StreamResponse:
-        stall_s = (holder.turn.recipe.stall_threshold_ms or self._stall_threshold_ms) / 1000
-        active = asyncio.create_task(self._passes.keep_active(holder, min(stall_s / 4, _ACTIVITY_EVERY_S)))
-        headroom = self._headrooms.setdefault(holder.turn.id, Headroom())
-        calls_ended = headroom.calls_ended  # before the body, which may be slow to come
+        stall_s = (holder.turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms) / 1000
         try:
-            call = await self._prepare(request, holder)
-            amount = ledger.likely_cost(call.meter.request_tokens) if call.meter else Decimal(0)
-            async with headroom.reserving(amount, holder, calls_ended, partial(self._admit_again, request)):
-                return await self._forward(request, call)
+            with meanwhile(self._passes.keep_active(holder, min(stall_s / 4, _ACTIVITY_EVERY_S))):
+                return await self._within_budget(request, holder)
         except Incurable as error:
             await self._passes.stop(holder, failed_by(error))
             raise
-        finally:
-            active.cancel()
+
+    async def _within_budget(self, request: web.Request, holder: Pass) -> web.StreamResponse:
+        headroom = self._headrooms.setdefault(holder.turn.id, Headroom())
+        calls_ended = headroom.calls_ended  # before the body, which may be slow to come
+        call = await self._prepare(request, holder)
+        amount = ledger.likely_cost(call.meter.request_tokens) if call.meter else Decimal(0)
+        async with headroom.reserving(amount, holder, calls_ended, partial(self._admit_again, request)):
+            return await self._forward(request, call)
 
     async def _admit_again(self, request: web.Request) -> Pass:
         holder = await self._passes.admit(providers.token_in(request.headers))
@@ -120,7 +116,7 @@ class ModelRoutes:
         if not key.isprintable():
             raise Incurable(f"{provider.key_name} holds a line break. Store it again, then retry.")
         query = urlencode({name: request.query[name] for name in ("alt", "beta") if name in request.query})
-        url = f"{self._urls[provider]}/{route}?{query}".removesuffix("?")
+        url = f"{self._settings.url_of(provider)}/{route}?{query}".removesuffix("?")
         headers = only(_SENT_ON + api.own_headers, request.headers) | provider.headers_for(key)
         kind = api.routes[found.re.pattern]
         body = providers.metered(kind, await request.read())

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from optio.domain import egress
 from optio.domain.errors import Unauthenticated
+from optio.kit.background import meanwhile
 from optio.sandboxes.runner.relay import Streams, splice
 from optio.services.execution.passes import Pass, Passes
 
@@ -75,16 +76,12 @@ class Proxy:
             except _Refused as refused:
                 _write(writer, refused.response())
                 return
-            guard = asyncio.create_task(self._cut_when_revoked(holder, writer, server[1]))
-            try:
+            with closing(server[1]), meanwhile(self._cut_when_revoked(holder, writer, server[1])):
                 if request.method == "CONNECT":
                     _write(writer, _head(["HTTP/1.1 200 Connected"]))
                     await splice((reader, writer), server)
                 else:
                     await _forward(request, (reader, writer), server)
-            finally:
-                guard.cancel()
-                server[1].close()
 
     async def _admit(self, request: _Request) -> Pass:
         """Before the name is looked up, since a lookup alone can carry a secret out."""
@@ -179,16 +176,13 @@ async def _forward(request: _Request, client: Streams, server: Streams) -> None:
             while await client[0].read(1 << 16):
                 pass
 
-    sending = asyncio.create_task(send())
-    try:
+    with meanwhile(send()):
         while _INTERIM.match(head := await server[0].readuntil(b"\r\n\r\n")):
             _write(client[1], head)
         _write(client[1], _KEEP_OPEN.sub(b"", head[:-2]) + b"Connection: close\r\n\r\n")
         while data := await server[0].read(1 << 18):
             _write(client[1], data)
             await client[1].drain()
-    finally:
-        sending.cancel()
 
 
 async def _copy_chunks(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

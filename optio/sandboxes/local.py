@@ -19,7 +19,8 @@ from uuid import UUID
 
 from optio.domain.errors import Curable, Incurable
 from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
-from optio.programs import NpmProgram, Programs, locked
+from optio.kit.locks import locked
+from optio.programs import NpmProgram, Programs
 from optio.sandboxes import bubblewrap, bundle, machine, unix
 from optio.sandboxes.base import Runner, RunnerUnreachable, SandboxLost
 from optio.sandboxes.connection import Connection

@@ -1,18 +1,16 @@
 """The parts that a worker has, and the chores that it does beside Temporal's."""
 
 import asyncio
-import logging
-from collections.abc import Awaitable, Callable
 from functools import partial
 from uuid import UUID
 
-from optio.db import feed, notices, outbox
-from optio.db.database import Unavailable
-from optio.domain.errors import OptioError
+from optio.db import feed, notices, outbox, tickets
 from optio.sandboxes.base import Sandboxes
+from optio.services import chores
 from optio.services.apps import turns as app_turns
-from optio.services.automation import issue_chores
 from optio.services.automation.firing import Ticks
+from optio.services.automation.issue_replies import IssueReplies
+from optio.services.automation.issue_watch import IssueWatcher
 from optio.services.automation.schedules import Alarms
 from optio.services.core import Core
 from optio.services.execution.closing import Closing
@@ -32,11 +30,6 @@ from optio.services.runs.admission import Admission
 from optio.services.runs.attempts import Attempts
 from optio.temporal.client import Temporal
 from optio.temporal.schedules import Schedules
-
-log = logging.getLogger(__name__)
-
-Chore = Callable[[], Awaitable[float | None]]
-"""May return the seconds after which it wants to be done again."""
 
 
 class Engine:
@@ -69,33 +62,21 @@ class Engine:
         db, settings = self.core.db, self.core.settings
         sweep_s = settings.health_check_interval / 1000
         resync_s = settings.reconcile_resync_interval / 1000
+        repeat = partial(chores.repeat, db.feed)
         await asyncio.gather(
-            self._repeat(self.admission.admit, sweep_s, feed.QUEUE),
-            self._repeat(self.attempts.send_outbox, sweep_s, feed.OUTBOX),
-            self._repeat(self.closing.stop_revoked, sweep_s, feed.STOPS),
-            self._repeat(self.pool.tend, sweep_s, feed.SANDBOXES),
-            self._repeat(partial(dependencies.advance, db), sweep_s, feed.DEPENDENCIES),
-            self._repeat(self.attempts.reconcile, resync_s),
-            self._repeat(self.alarms.send_outbox, sweep_s, outbox.SCHEDULES),
-            self._repeat(self.alarms.reconcile, resync_s),
-            self._repeat(self.ticks.fire_due, sweep_s, outbox.SCHEDULES),
-            self._repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
-            self._repeat(partial(app_turns.block_stranded, db), min(sweep_s, 30)),
-            self._repeat(partial(notifier.send_due, self.core), sweep_s, notices.DUE),
-            self._repeat(partial(retention.sweep, db, settings), resync_s),
-            *(self._repeat(chore, gap_s, *hints) for chore, gap_s, hints in issue_chores.chores(self.core)),
+            repeat(self.admission.admit, sweep_s, feed.QUEUE),
+            repeat(self.attempts.send_outbox, sweep_s, feed.OUTBOX),
+            repeat(self.closing.stop_revoked, sweep_s, feed.STOPS),
+            repeat(self.pool.tend, sweep_s, feed.SANDBOXES),
+            repeat(partial(dependencies.advance, db), sweep_s, feed.DEPENDENCIES),
+            repeat(self.attempts.reconcile, resync_s),
+            repeat(self.alarms.send_outbox, sweep_s, outbox.SCHEDULES),
+            repeat(self.alarms.reconcile, resync_s),
+            repeat(self.ticks.fire_due, sweep_s, outbox.SCHEDULES),
+            repeat(self.ticks.release_held, sweep_s, feed.QUEUE),
+            repeat(IssueWatcher(self.core).read_due, sweep_s, tickets.WATCHES),
+            repeat(IssueReplies(self.core).send_owed, sweep_s, tickets.OWED, feed.DEPENDENCIES),
+            repeat(partial(app_turns.block_stranded, db), min(sweep_s, 30)),
+            repeat(partial(notifier.send_due, self.core), sweep_s, notices.DUE),
+            repeat(partial(retention.sweep, db, settings), resync_s),
         )
-
-    async def _repeat(self, chore: Chore, every_s: float, *hints: str) -> None:
-        """Hints drive a chore. Its timer is the net for a hint that was lost."""
-        with self.core.db.feed.listen(*hints) as listener:
-            name, failures = getattr(chore, "func", chore).__qualname__, 0
-            while True:
-                try:
-                    wanted_s, failures = await chore(), 0
-                except Exception as error:
-                    is_outage = isinstance(error, OptioError | Unavailable)
-                    log.warning("%s will be tried again: %s", name, error, exc_info=not is_outage)
-                    wanted_s, failures = 0, failures + 1
-                    await asyncio.sleep(min(0.1 * 2 ** min(failures, 10), 5))
-                await listener.wait(every_s if wanted_s is None else min(wanted_s, every_s))

@@ -6,7 +6,7 @@ from fastapi import Body, Response
 
 from optio.api.coded import Entitled, as_json, router
 from optio.api.requests import Services
-from optio.db.columns import Json
+from optio.domain.encoding import Json
 from optio.domain.errors import Invalid, NotFound
 from optio.services.apps import catalog, data, importing
 

@@ -9,8 +9,8 @@ from pydantic import Field
 from optio.api.coded import Manager, router
 from optio.api.requests import Services
 from optio.api.views import Ok
-from optio.db.columns import Json
 from optio.domain.access import MemberStatus, Role, grant_of
+from optio.domain.encoding import Json
 from optio.domain.values import Instant, Record
 from optio.services.accounts import audit, groups, keys, members
 

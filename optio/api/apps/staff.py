@@ -10,8 +10,8 @@ from optio.api.coded import Manager, router
 from optio.api.requests import Services
 from optio.api.views import Ok
 from optio.db import tables
-from optio.db.columns import Json
 from optio.domain.access import Level
+from optio.domain.encoding import Json
 from optio.domain.staff import Terms, Workings
 from optio.domain.values import AnyCase, Instant, Money, Record
 from optio.services.accounts import agents, keys

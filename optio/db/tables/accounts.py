@@ -6,8 +6,9 @@ from uuid import UUID
 from sqlalchemy import ARRAY, ForeignKey, UniqueConstraint, Uuid
 from sqlalchemy.orm import Mapped, mapped_column
 
-from optio.db.columns import Id, Json, Now, Table, Updated, WorkspaceId
+from optio.db.columns import Id, Now, Table, Updated, WorkspaceId
 from optio.domain.access import Level, MemberStatus, Role
+from optio.domain.encoding import Json
 
 
 class Install(Table):

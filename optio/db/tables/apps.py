@@ -5,9 +5,10 @@ from uuid import UUID
 from sqlalchemy import ARRAY, ForeignKey, Index, Text, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from optio.db.columns import Id, Json, Now, RunId, Stored, Table, Updated, WorkspaceId
+from optio.db.columns import Id, Now, RunId, Stored, Table, Updated, WorkspaceId
 from optio.domain.apps.fields import Shape
 from optio.domain.apps.publishing import AppStatus
+from optio.domain.encoding import Json
 
 IS_UNARCHIVED = text("status <> 'archived'")
 

@@ -8,10 +8,11 @@ from pydantic import Discriminator
 from sqlalchemy import BigInteger, ForeignKey, Identity, Index, UniqueConstraint, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from optio.db.columns import Id, Json, Now, Stored, Table, Updated, WorkspaceId
+from optio.db.columns import Id, Now, Stored, Table, Updated, WorkspaceId
 from optio.domain.addresses import GitPlatform
 from optio.domain.agents import AgentName
 from optio.domain.definitions import DefinitionSettings, DefinitionType
+from optio.domain.encoding import Json
 from optio.domain.repos import RepoSettings
 from optio.domain.triggers import AnyTrigger, Fate, Receipt, TriggerSettings, TriggerType
 

@@ -7,9 +7,10 @@ from uuid import UUID, uuid4
 from sqlalchemy import BigInteger, ForeignKey, Identity, Index, UniqueConstraint, func, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from optio.db.columns import Id, Json, Now, RunId, Stored, Table, TransactionId, Updated, WorkspaceId
+from optio.db.columns import Id, Now, RunId, Stored, Table, TransactionId, Updated, WorkspaceId
 from optio.domain.addresses import GitPlatform
 from optio.domain.agents import AgentName
+from optio.domain.encoding import Json
 from optio.domain.pull_memory import Memory
 from optio.domain.pulls import PullState
 from optio.domain.repos import TaskOptions

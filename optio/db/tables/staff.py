@@ -6,8 +6,9 @@ from uuid import UUID
 from sqlalchemy import ARRAY, BigInteger, Identity, Index, Uuid
 from sqlalchemy.orm import Mapped, mapped_column
 
-from optio.db.columns import Id, Json, Now, Stored, Table, WorkspaceId
+from optio.db.columns import Id, Now, Stored, Table, WorkspaceId
 from optio.domain.access import Level
+from optio.domain.encoding import Json
 from optio.domain.staff import AgentStatus, Workings
 
 

@@ -6,9 +6,10 @@ from uuid import UUID
 from sqlalchemy import BigInteger, ForeignKey, Identity, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from optio.db.columns import Json, Now, Table, WorkspaceId
+from optio.db.columns import Now, Table, WorkspaceId
 from optio.db.tables.runs import Run
 from optio.domain.addresses import GitPlatform
+from optio.domain.encoding import Json
 
 Index("runs_with_ticket", Run.lane, postgresql_where=text("ticket_external_id IS NOT NULL"))
 

@@ -6,8 +6,9 @@ from uuid import UUID
 from sqlalchemy import BigInteger, ForeignKey, Index, text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from optio.db.columns import Id, Json, Now, RunId, Stored, Table
+from optio.db.columns import Id, Now, RunId, Stored, Table
 from optio.domain.agents import Recipe, Report
+from optio.domain.encoding import Json
 from optio.domain.runs import Kind
 from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
 from optio.domain.turns import Outcome

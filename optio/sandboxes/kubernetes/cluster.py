@@ -17,12 +17,12 @@ from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
+from optio.domain.encoding import Json
 from optio.domain.errors import Curable, Incurable, OptioError
 from optio.kit import outbound
 from optio.sandboxes.kubernetes.status import Pod
 from optio.sandboxes.kubernetes.stream import Stream
 
-Json = dict[str, Any]
 _TIMEOUT_S = 30
 _WATCH_S = 25  # the server ends a watch before its silence can look like a dead connection
 _EXEC_STARTS = 8  # two dozen at once stall a pod's container runtime

@@ -13,7 +13,7 @@ from pathlib import Path
 from signal import SIGKILL, Signals
 
 from optio.domain.errors import CannotStart
-from optio.programs import locked
+from optio.kit.locks import locked
 from optio.server.embedded.ports import LOOPBACK
 
 log = logging.getLogger(__name__)

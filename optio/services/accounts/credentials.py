@@ -15,6 +15,11 @@ from optio.services.core import Core
 from optio.settings import Settings
 
 PATIENCE_S = 5
+_MODEL_LISTS = {
+    Provider.ANTHROPIC: "/v1/models",
+    Provider.OPENAI: "/models",
+    Provider.GEMINI: "/v1beta/models",
+}
 
 
 class Validation(Record):
@@ -42,11 +47,7 @@ async def validate(core: Core, caller: Caller, name: str, scope: str, value: str
 
 async def try_model_key(settings: Settings, provider: Provider, key: str) -> bool:
     """Lists the models, which costs nothing. False if the address has no such list."""
-    url = {
-        Provider.ANTHROPIC: f"{settings.anthropic_url}/v1/models",
-        Provider.OPENAI: f"{settings.openai_url}/models",
-        Provider.GEMINI: f"{settings.gemini_url}/v1beta/models",
-    }[provider]
+    url = settings.url_of(provider) + _MODEL_LISTS[provider]
     headers = provider.headers_for(key)
     if provider is Provider.ANTHROPIC:
         headers["anthropic-version"] = "2023-06-01"

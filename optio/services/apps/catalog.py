@@ -9,12 +9,12 @@ from pydantic import Field
 from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db.columns import Json
 from optio.db.database import Queries, Transaction
 from optio.db.tables import IS_UNARCHIVED, App, AppVersion, Group
 from optio.domain.access import Level
 from optio.domain.apps.manifest import Manifest, require_page
 from optio.domain.apps.publishing import AppStatus, Edition
+from optio.domain.encoding import Json
 from optio.domain.errors import Conflict, Forbidden, Invalid, NotFound
 from optio.domain.rights import Rights
 from optio.domain.values import Record

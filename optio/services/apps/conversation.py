@@ -6,10 +6,10 @@ from uuid import UUID
 from pydantic import Field
 
 from optio.db import feed, runs, turns
-from optio.db.columns import Json
 from optio.db.database import Queries, Transaction
 from optio.db.tables import Comment, Run, TaskLink
 from optio.domain.apps.status import MOVE_OF, Mark, Status, require_open, status_of
+from optio.domain.encoding import Json
 from optio.domain.errors import Conflict, Forbidden, NotFound
 from optio.domain.prompts import CARRY_ON
 from optio.domain.rights import Rights

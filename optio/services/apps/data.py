@@ -7,11 +7,11 @@ from uuid import UUID
 
 from pydantic import ConfigDict, Field, model_validator
 
-from optio.db.columns import Json
 from optio.db.database import Database, Transaction
 from optio.db.rows import Rows
 from optio.domain.access import Level
 from optio.domain.apps.fields import DataField, Shape, row_id
+from optio.domain.encoding import Json
 from optio.domain.errors import Invalid, TooLarge
 from optio.domain.rights import Rights
 from optio.domain.values import Record

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from optio.db.columns import Json
 from optio.db.database import Database
 from optio.db.rows import Rows
 from optio.domain.access import Level
@@ -12,6 +11,7 @@ from optio.domain.apps import sheets
 from optio.domain.apps.fields import SYSTEM_FIELDS, DataField, FieldKind, Shape
 from optio.domain.apps.names import SYSTEM_COLUMNS
 from optio.domain.apps.sheets import Sheet, Spelling
+from optio.domain.encoding import Json
 from optio.domain.errors import Conflict, Invalid
 from optio.domain.rights import Rights
 from optio.domain.values import Record

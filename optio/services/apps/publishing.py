@@ -2,12 +2,12 @@
 
 from sqlalchemy import update
 
-from optio.db.columns import Json
 from optio.db.database import Queries, Transaction
 from optio.db.tables import App, AppVersion
 from optio.domain.access import Level
 from optio.domain.apps.manifest import Template
 from optio.domain.apps.publishing import AppStatus, Candidate, Edition, Review, review
+from optio.domain.encoding import Json
 from optio.domain.rights import Rights
 from optio.services.accounts import agents, audit
 from optio.services.apps import catalog, tables

@@ -8,7 +8,6 @@ from pydantic import StrictInt
 from sqlalchemy import bindparam, func, insert, select
 
 from optio.db import runs
-from optio.db.columns import Json
 from optio.db.database import Database, Transaction
 from optio.db.tables import HAS_LOOSE_ENDS, Agent, Run, TaskLink
 from optio.domain.access import Level
@@ -16,6 +15,7 @@ from optio.domain.apps import briefing
 from optio.domain.apps.fields import row_id
 from optio.domain.apps.manifest import Template
 from optio.domain.apps.status import MAX_OPEN, MAX_STARTS_A_MINUTE, POSTPONED, STARTED
+from optio.domain.encoding import Json
 from optio.domain.errors import Conflict, Disabled, Forbidden, Invalid, NotFound, TooOften
 from optio.domain.repos import TaskOptions
 from optio.domain.rights import Rights

@@ -4,11 +4,11 @@ from typing import Any, ClassVar, Literal
 from uuid import UUID
 
 from optio.db import runs, turns
-from optio.db.columns import Json
 from optio.db.database import Database, Queries, Transaction
 from optio.db.tables import Run, TaskLink, Turn
 from optio.domain.access import Level
 from optio.domain.apps.status import Mark, status_of
+from optio.domain.encoding import Json
 from optio.domain.errors import Forbidden, NotFound, Unauthenticated
 from optio.domain.rights import Rights
 from optio.domain.text import Redactor

@@ -1,6 +1,5 @@
 """Firing schedules. Catch-up and overlap are decided here, from the records, so asking twice does no harm."""
 
-import logging
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
 from uuid import UUID
@@ -10,13 +9,11 @@ from sqlalchemy import func, select
 from optio.db import triggers
 from optio.db.database import Database, Transaction, Unavailable
 from optio.db.tables import HAS_LOOSE_ENDS, Definition, Run, Trigger
-from optio.domain.errors import Curable
 from optio.domain.pulls import PullState
 from optio.domain.runs import ENDED, WATCHED, State
 from optio.domain.triggers import Fate, Overlap, Receipt, Result, Schedule, Tick, due_tick, schedule_params
 from optio.services.automation import spawning
-
-log = logging.getLogger(__name__)
+from optio.services.chores import log_setback
 
 # A cancelled task's pull request is no longer watched, so it would seem open for ever.
 _IN_THE_WAY = Run.state.not_in([*ENDED, State.NEEDS_ATTENTION]) | (
@@ -65,8 +62,8 @@ async def for_each_trigger(ids: Iterable[UUID], work: Callable[[UUID], Awaitable
         except Unavailable:
             raise
         except Exception as error:
-            is_outage, all_done = isinstance(error, Curable), False
-            log.warning("Trigger %s will be tried again: %s", trigger_id, error, exc_info=not is_outage)
+            log_setback(f"Trigger {trigger_id}", error)
+            all_done = False
     return all_done
 
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 from sqlalchemy import func, select, update
 
 from optio.db import runs, tickets
+from optio.db.columns import seconds_until
 from optio.db.tables import Run, Ticket
 from optio.domain.errors import Curable, Incurable, OptioError
 from optio.domain.issues import MARK
@@ -41,8 +42,7 @@ class IssueReplies:
         await tickets.adopt(self._core.db)
         claimed = await self._core.db.all(claim.values(not_before=func.now() + LEASE).returning(Ticket))
         await asyncio.gather(*map(self._try, claimed))
-        left = await self._core.db.value(_OWING.with_only_columns(func.min(Ticket.not_before) - func.now()))
-        return max(0, left.total_seconds()) if isinstance(left, timedelta) else None
+        return await self._core.db.value(_OWING.with_only_columns(seconds_until(Ticket.not_before)))
 
     async def _try(self, ticket: Ticket) -> None:
         try:

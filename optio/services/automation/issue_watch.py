@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import logging
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
@@ -10,18 +9,18 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import tickets, triggers
-from optio.db.database import Queries, Unavailable
+from optio.db.columns import seconds_until
+from optio.db.database import Queries
 from optio.db.tables import Definition, IssueWatch, Repo, Trigger
 from optio.domain.definitions import Blueprint
-from optio.domain.errors import Incurable, Invalid, OptioError
+from optio.domain.errors import Incurable, Invalid
 from optio.domain.issues import Issue, ticket_params
 from optio.domain.triggers import Fate, Receipt, TicketTrigger, TriggerType
 from optio.forges.issues import Issues
 from optio.services.automation import spawning
+from optio.services.chores import log_setback
 from optio.services.core import Core
 from optio.services.pulls import assigning, repos
-
-log = logging.getLogger(__name__)
 
 OVERLAP = timedelta(minutes=5)
 """Each reading goes back this far, since a host's lists can lag behind its changes."""
@@ -77,13 +76,10 @@ class IssueWatcher:
                 async with turns:
                     await self._read(wanted[watch.lane], watch)
             except Exception as error:  # one repo must not hold up the rest
-                is_outage = isinstance(error, OptioError | Unavailable)
-                url = wanted[watch.lane].repo.repo_url
-                log.warning("The issues of %s will be read again: %s", url, error, exc_info=not is_outage)
+                log_setback(f"Reading the issues of {wanted[watch.lane].repo.repo_url}", error)
 
         await asyncio.gather(*map(read, due))
-        left = await self._core.db.value(select(func.min(IssueWatch.due_at) - func.now()))
-        return max(0, left.total_seconds()) if isinstance(left, timedelta) else None
+        return await self._core.db.value(select(seconds_until(IssueWatch.due_at)))
 
     async def _claim(self, db: Queries, wanted: dict[str, _Wanted]) -> list[IssueWatch]:
         """Moving `due_at` on is what shares the repos among workers."""

@@ -8,11 +8,11 @@ from uuid import UUID
 from pydantic import ValidationError
 
 from optio.db import runs
-from optio.db.columns import Json
 from optio.db.database import Transaction
 from optio.db.tables import Definition, Run
 from optio.domain.addresses import GitPlatform
 from optio.domain.definitions import Blueprint, Standalone
+from optio.domain.encoding import Json
 from optio.domain.errors import Invalid
 from optio.domain.issues import Issue, render_for_ticket
 from optio.domain.params import Params, checked_params, refuse_undeclared

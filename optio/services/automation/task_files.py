@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 from sqlalchemy import select
 
-from optio.db.columns import Json
 from optio.db.database import Queries, Transaction
 from optio.db.tables import Definition, PromptTemplate, Repo, Trigger
 from optio.domain.access import Caller, Role
 from optio.domain.addresses import GitPlatform, parse_repo
 from optio.domain.definitions import SETTINGS_OF, Blueprint, DefinitionType, canonical
+from optio.domain.encoding import Json
 from optio.domain.errors import Conflict, Invalid, InvalidAt
 from optio.domain.params import did_you_mean
 from optio.domain.repos import RepoSettings

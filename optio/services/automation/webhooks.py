@@ -4,14 +4,14 @@ import hashlib
 from datetime import timedelta
 from uuid import UUID
 
-from sqlalchemy import bindparam, delete, func, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import triggers
-from optio.db.columns import Json
 from optio.db.database import Queries, Transaction
 from optio.db.tables import DedupeKey, Definition, Trigger
 from optio.domain.definitions import DefinitionType
+from optio.domain.encoding import Json
 from optio.domain.errors import Invalid, NotFound
 from optio.domain.triggers import Fate, Receipt, Webhook
 from optio.domain.values import Record
@@ -70,10 +70,6 @@ async def take(
 async def turn_away(tx: Transaction, trigger_id: UUID, outcome: Fate, reason: str) -> None:
     if await triggers.lock_active(tx, trigger_id):
         await triggers.record(tx, trigger_id, Receipt(outcome=outcome, reason=reason))
-
-
-async def forget_old_keys(db: Queries) -> None:
-    await db.execute(delete(DedupeKey).where(DedupeKey.expires_at < func.now()))
 
 
 async def _handle(tx: Transaction, definition: Definition, trigger: Trigger, body: Json) -> Receipt:

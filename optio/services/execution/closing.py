@@ -19,6 +19,7 @@ from optio.domain.errors import Incurable
 from optio.domain.runs import ENDED, WORKING, Attention, Kind, Move, State
 from optio.domain.text import cut
 from optio.domain.turns import STOPPED, Circumstances, Ending, Outcome, settle
+from optio.kit.background import Errands
 from optio.sandboxes.base import RunnerUnreachable, TurnStopped
 from optio.services.accounts import secrets
 from optio.services.apps import turns as app_turns
@@ -41,7 +42,7 @@ class Closing:
         self._db, self._pool, self._desks = db, pool, desks
         self._retry_delay = timedelta(milliseconds=settings.retry_delay_ms)
         self._stop_patience_s = settings.stop_grace_ms / 1000 + 30
-        self._stopping: dict[UUID, asyncio.Task[None]] = {}
+        self._stopping = Errands()
 
     async def stop_revoked(self) -> float | None:
         """End the processes of every turn that was told to stop. This needs no Temporal.
@@ -51,8 +52,7 @@ class Closing:
         next_in_s = await app_turns.stop_lingering(self._db)
         told = await self._db.all(select(Turn).where(turns.IS_LIVE, Turn.stopped.is_not(None)))
         for turn in told:
-            if turn.id not in self._stopping:
-                self._stopping[turn.id] = asyncio.create_task(self._stop(turn))
+            self._stopping.start(turn.id, self._stop, turn)
         return next_in_s
 
     async def _stop(self, turn: Turn) -> None:
@@ -65,8 +65,6 @@ class Closing:
                 await asyncio.sleep(1)
         except TimeoutError:
             await self._pool.discard(turn.sandbox_id)
-        finally:
-            del self._stopping[turn.id]
 
     async def close_turn(self, turn_id: UUID) -> None:
         if not (live := await load_live(self._db, turn_id)):

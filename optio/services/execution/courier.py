@@ -1,6 +1,5 @@
 """Carries messages to an agent at work. One counts as delivered only when the agent has echoed it."""
 
-import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from uuid import UUID
@@ -8,6 +7,7 @@ from uuid import UUID
 from optio.db import feed, runs
 from optio.db.database import Database, Unavailable
 from optio.domain.agents import Report
+from optio.kit.background import meanwhile
 from optio.sandboxes.base import RunnerUnreachable
 from optio.services.execution.desk import Desk
 from optio.services.execution.follower import AGENT_STEP
@@ -27,12 +27,9 @@ class Courier:
 
     @asynccontextmanager
     async def attending(self) -> AsyncIterator[Heed]:
-        carrying = asyncio.create_task(self._carry())
-        try:
+        with meanwhile(self._carry()):
             await self._heed(self._desk.turn.report)  # a worker may have died before it did
             yield self._heed
-        finally:
-            carrying.cancel()
 
     async def _carry(self) -> None:
         desk = self._desk

@@ -27,6 +27,7 @@ from optio.db.turns import IS_LIVE
 from optio.domain.agents import AgentName
 from optio.domain.definitions import Standalone
 from optio.domain.errors import Curable, Incurable
+from optio.kit.background import Errands
 from optio.sandboxes.base import Runner, RunnerUnreachable, Sandboxes, SandboxLost
 from optio.services.accounts.secrets import Reach
 from optio.services.execution import placement, plans
@@ -57,8 +58,7 @@ class Pool:
         self._spares_cli = (
             AGENT_TYPES[AgentName.CLAUDE_CODE].program if settings.runtime == "kubernetes" else None
         )
-        self._warming: dict[UUID, asyncio.Task[None]] = {}
-        self._ending: dict[UUID, asyncio.Task[None]] = {}
+        self._warming, self._ending = Errands(), Errands()
 
     async def open(self, sandbox_id: UUID) -> Runner:
         """Make the sandbox if it was never made, and connect to it. One that fails is given no more turns."""
@@ -100,8 +100,8 @@ class Pool:
             wanted = await _warm_pools(tx)
             spare = await tx.first(select(Sandbox).where(placement.IS_SPARE))
             wanted.append(spare_id := (spare or await tx.one(insert(Sandbox).returning(Sandbox))).id)
-        for sandbox_id in set(wanted) - self._warming.keys():
-            self._warming[sandbox_id] = asyncio.create_task(self._warm(sandbox_id, sandbox_id == spare_id))
+        for sandbox_id in wanted:
+            self._warming.start(sandbox_id, self._warm, sandbox_id, sandbox_id == spare_id)
         await self._remove(Sandbox.id.not_in(wanted) & (Sandbox.used_at < func.now() - self._idle))
 
     async def _warm(self, sandbox_id: UUID, is_spare: bool) -> None:
@@ -114,19 +114,14 @@ class Pool:
         except (Curable, Incurable) as error:
             log.warning("A sandbox could not be made ready ahead of time: %s", error)
             await asyncio.sleep(self._pause_s)  # or a wrong image would be tried at every hint
-        finally:
-            del self._warming[sandbox_id]
 
     async def close(self, *, drain: bool) -> None:
         """To drain is to remove every sandbox in which nobody works."""
-        for task in (pending := [*self._warming.values(), *self._ending.values()]):
-            task.cancel()
-        await asyncio.gather(*pending, return_exceptions=True)
-        self._ending.clear()
+        await asyncio.gather(self._warming.cancel(), self._ending.cancel())
         try:
             if drain:
                 await self._remove(true())
-                await asyncio.gather(*self._ending.values())
+                await self._ending.finish()
         finally:
             await self.sandboxes.close()
 
@@ -137,8 +132,8 @@ class Pool:
             await tx.execute(update(Sandbox).where(is_unwanted, _IS_EMPTY).values(retired=True))
             known = {sandbox.id for sandbox in await tx.all(select(Sandbox))}
             over = {sandbox.id for sandbox in await tx.all(select(Sandbox).where(Sandbox.retired, _IS_EMPTY))}
-        for sandbox_id in ((existing - known) | over) - self._ending.keys():
-            self._ending[sandbox_id] = asyncio.create_task(self._end(sandbox_id))
+        for sandbox_id in (existing - known) | over:
+            self._ending.start(sandbox_id, self._end, sandbox_id)
 
     async def _end(self, sandbox_id: UUID) -> None:
         """Each by itself, since a pod on a lost node stays until someone deletes the node."""
@@ -147,8 +142,6 @@ class Pool:
             await self._db.execute(delete(Sandbox).where(Sandbox.id == sandbox_id))
         except (Curable, Incurable, Unavailable) as error:
             log.warning("A sandbox could not be removed yet: %s", error)
-        finally:
-            del self._ending[sandbox_id]
 
 
 async def _warm_pools(tx: Transaction) -> list[UUID]:

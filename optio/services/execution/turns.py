@@ -1,7 +1,7 @@
 """An agent's turn, from its sandbox to its exit. Any worker can pick it up at any point."""
 
 import json
-from contextlib import nullcontext
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from uuid import UUID
 
@@ -122,11 +122,12 @@ class Turns:
     async def _run(self, turn: Turn, run: Run) -> Outcome:
         desk, follower, credential = await self._start(turn, run)
         agent = AGENT_TYPES[turn.recipe.agent_type]
-        courier = (
-            Courier(self._db, desk, agent.as_input).attending() if agent.takes_messages else nullcontext()
-        )
-        diffs = working_diff.on_offer(self._db, desk) if run.repo_url else nullcontext()
-        async with courier as heed, diffs:
+        async with AsyncExitStack() as beside:
+            heed = None
+            if agent.takes_messages:
+                heed = await beside.enter_async_context(Courier(self._db, desk, agent.as_input).attending())
+            if run.repo_url:
+                beside.enter_context(working_diff.on_offer(self._db, desk))
             ending = await follower.follow(AGENT_STEP, agent.read, heed)
         if credential and not credential.routed:
             await ledger.charge_reported(self._db, turn, run, follower.report)

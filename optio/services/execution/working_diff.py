@@ -1,8 +1,7 @@
 """The diff of a worktree whose agent is at work. The worker that follows the turn takes it when asked."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from uuid import UUID, uuid4
 
@@ -13,6 +12,7 @@ from optio.db import feed, turns
 from optio.db.database import Database, Transaction, Unavailable
 from optio.db.tables import Turn, WorkingDiff
 from optio.domain.errors import OptioError
+from optio.kit.background import meanwhile
 from optio.services.execution.desk import Desk
 
 MAX_PATCH_BYTES = 500_000
@@ -38,13 +38,8 @@ async def forget(tx: Transaction, turn: Turn) -> None:
     await tx.execute(delete(WorkingDiff).where(WorkingDiff.turn_id == turn.id))
 
 
-@asynccontextmanager
-async def on_offer(db: Database, desk: Desk) -> AsyncIterator[None]:
-    answering = asyncio.create_task(_answer(db, replace(desk, script_timeout_s=_GIT_TIMEOUT_S)))
-    try:
-        yield
-    finally:
-        answering.cancel()
+def on_offer(db: Database, desk: Desk) -> AbstractContextManager[None]:
+    return meanwhile(_answer(db, replace(desk, script_timeout_s=_GIT_TIMEOUT_S)))
 
 
 async def _answer(db: Database, desk: Desk) -> None:

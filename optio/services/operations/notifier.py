@@ -10,6 +10,7 @@ from ipaddress import ip_address
 import aiohttp
 from sqlalchemy import delete, func, select, update
 
+from optio.db.columns import seconds_until
 from optio.db.tables import Notice, Subscription
 from optio.domain import egress, notices
 from optio.domain.encoding import to_json
@@ -25,15 +26,13 @@ _CLAIM = (
     .values(tries=Notice.tries + 1, due_at=func.now() + timedelta(seconds=3 * _TIMEOUT_S))
     .returning(Notice)
 )
-_UNTIL_NEXT = select(func.extract("epoch", func.min(Notice.due_at) - func.now()))  # by the database's clock
 
 
 async def send_due(core: Core) -> float | None:
     """Returns the seconds until the next one is due."""
     claimed = await core.db.all(_CLAIM)
     await asyncio.gather(*(_send(core, notice) for notice in claimed))
-    seconds = await core.db.value(_UNTIL_NEXT)
-    return None if seconds is None else float(seconds)
+    return await core.db.value(select(seconds_until(Notice.due_at)))
 
 
 async def _send(core: Core, notice: Notice) -> None:

@@ -12,16 +12,33 @@ from sqlalchemy.orm import aliased
 
 from optio.db import runs, tallies
 from optio.db.database import Database
-from optio.db.tables import ApiKey, AuditRow, Dependency, Log, Run, SavedWork, Spend
+from optio.db.tables import (
+    Answer,
+    ApiKey,
+    AuditRow,
+    DedupeKey,
+    Dependency,
+    HostDelivery,
+    Log,
+    Run,
+    SavedWork,
+    Spend,
+)
 from optio.domain.pulls import PullState
 from optio.domain.runs import State
-from optio.programs import locked
-from optio.services.automation import webhooks
-from optio.services.runs import repeats
+from optio.kit.locks import locked
 from optio.settings import Settings
 
 BATCH = 200
 MIRROR_IDLE = timedelta(days=30)
+
+_EXPIRING = [
+    (Answer, Answer.created_at, 7),
+    (ApiKey, ApiKey.expires_at, 30),
+    (DedupeKey, DedupeKey.expires_at, 0),
+    (HostDelivery, HostDelivery.received_at, 3),  # as long as GitHub offers to deliver again
+]
+"""Each table's rows go that many days after that moment."""
 
 _Other = aliased(Run)
 _IS_NEEDED = (
@@ -52,13 +69,14 @@ async def sweep(db: Database, settings: Settings) -> float | None:
             await runs.purge(tx, Run.id.in_(doomed))
         deleted += len(doomed) == BATCH
     if days := settings.ledger_retention_days:
-        for table in Spend, AuditRow:
-            old_rows = select(table.id).where(_older_than(days, table.created_at)).limit(50 * BATCH)
-            deleted += len(await db.execute(delete(table).where(table.id.in_(old_rows)).returning(table.id)))
+        for ledger in Spend, AuditRow:
+            old_rows = select(ledger.id).where(_older_than(days, ledger.created_at)).limit(50 * BATCH)
+            deleted += len(
+                await db.execute(delete(ledger).where(ledger.id.in_(old_rows)).returning(ledger.id))
+            )
     await tallies.sum_up(db)
-    await repeats.forget_old(db)
-    await webhooks.forget_old_keys(db)
-    await db.execute(delete(ApiKey).where(_older_than(30, ApiKey.expires_at)))
+    for table, moment, days in _EXPIRING:
+        await db.execute(delete(table).where(_older_than(days, moment)))
     await _remove_idle_mirrors(settings.data_dir / "git")
     return 0 if deleted else None
 

@@ -4,15 +4,14 @@ import hashlib
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, delete, func, or_, select
+from sqlalchemy import ColumnElement, func, or_, select
 from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import outbox, tickets
-from optio.db.database import Queries, Transaction
+from optio.db.database import Transaction
 from optio.db.tables import HostDelivery, Repo, Run
 from optio.domain import webhooks
 from optio.domain.access import Caller
@@ -24,9 +23,6 @@ from optio.domain.templates import look_up
 from optio.services.accounts.secrets import Reach
 from optio.services.core import Core
 from optio.services.pulls import repos
-
-KEPT_FOR = timedelta(days=3)
-"""As long as GitHub offers to deliver again."""
 
 _IS_WATCHED = (Run.pr_state == PullState.OPEN) & Run.state.in_(WATCHED)
 
@@ -81,10 +77,6 @@ async def receive(core: Core, platform: GitPlatform, headers: Mapping[str, str],
         for run_id, attempt in found:
             await outbox.add(tx, run_id, attempt)
     return len(found)
-
-
-async def forget_old(db: Queries) -> None:
-    await db.execute(delete(HostDelivery).where(HostDelivery.received_at < func.now() - KEPT_FOR))
 
 
 async def _first_to(tx: Transaction, workspaces: list[UUID], delivery_id: str) -> list[UUID]:

@@ -1,18 +1,15 @@
 """`Idempotency-Key`: a repeated request gets the first answer, and starts nothing."""
 
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
 from uuid import UUID
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import select, update
 from sqlalchemy.dialects.postgresql import insert
 
-from optio.db.columns import Json
-from optio.db.database import Queries, Transaction
+from optio.db.database import Transaction
 from optio.db.tables import Answer
+from optio.domain.encoding import Json
 from optio.domain.errors import Conflict
-
-KEPT_FOR = timedelta(days=7)
 
 
 async def once(
@@ -29,7 +26,3 @@ async def once(
     if first.request_digest != request_digest:
         raise Conflict("That Idempotency-Key was already used for a different request.")
     return first.body or {}
-
-
-async def forget_old(db: Queries) -> None:
-    await db.execute(delete(Answer).where(Answer.created_at < func.now() - KEPT_FOR))
