@@ -4,7 +4,7 @@ from uuid import UUID
 
 from optio.api.requests import Admin, AnyPerson, Services, Viewer, router
 from optio.api.views import Ok
-from optio.domain.access import Role
+from optio.domain.access import Role, new_token
 from optio.domain.values import Instant, Moment, Name, Record
 from optio.services.accounts import keys, members
 
@@ -97,14 +97,14 @@ async def socket_ticket(core: Services, caller: Viewer) -> Token:
 @routes.post("/auth/api-keys", status_code=201)
 async def create_key(core: Services, caller: AnyPerson, new: NewKey | None = None) -> IssuedKey:
     """The token is shown only here."""
-    new, token = new or NewKey(), keys.new_token()
+    new, token = new or NewKey(), new_token()
     key = await keys.create(core.db, caller, new.name, token, new.expires_at)
     return IssuedKey(token=token, token_id=key.id, prefix=key.prefix, name=key.name)
 
 
 @routes.get("/auth/api-keys")
 async def list_keys(core: Services, caller: AnyPerson) -> Keys:
-    return Keys(keys=[Key.model_validate(key) for key in await keys.listing(core.db, caller)])
+    return Keys(keys=await keys.listing(core.db, caller))
 
 
 @routes.delete("/auth/api-keys/{key_id}")
@@ -119,11 +119,9 @@ async def add_workspace(core: Services, caller: Admin, new: NewWorkspace) -> One
     caller.require(Role.OWNER, "Making a workspace")
     async with core.db.transaction() as tx:
         workspace = await members.add_workspace(tx, caller.user_id, new.name)
-    return OneWorkspace(workspace=Workspace.model_validate(workspace))
+    return OneWorkspace(workspace=workspace)
 
 
 @routes.get("/workspaces")
 async def list_workspaces(core: Services, caller: Viewer) -> Workspaces:
-    return Workspaces(
-        workspaces=[Workspace.model_validate(row) for row in await members.workspaces(core.db, caller)]
-    )
+    return Workspaces(workspaces=await members.workspaces(core.db, caller))

@@ -14,18 +14,6 @@ from optio.db.database import Unavailable
 from optio.domain import errors
 from optio.domain.values import Record, explain
 
-_STATUS = {
-    errors.Unauthenticated: 401,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.NotApplicable: 405,
-    errors.Conflict: 409,
-    errors.Disabled: 409,
-    errors.TooLarge: 413,
-    errors.TooOften: 429,
-    errors.Curable: 503,
-}
-
 
 class Problem(Record):
     error: str
@@ -62,8 +50,7 @@ async def _answer(request: Request, error: Exception) -> JSONResponse:
         case errors.InvalidAt():
             return JSONResponse({"error": str(error), "path": error.path}, 400)
         case errors.OptioError():
-            status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
-            return JSONResponse({"error": str(error)}, status)
+            return JSONResponse({"error": str(error)}, error.http_status)
         case RequestValidationError() | ValidationError():
             details = _details(error.errors())
             return JSONResponse({"error": f"The request is not valid. {details}", "details": details}, 400)

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Header, Request
 
 from optio.api.rates import PerMinute
-from optio.api.requests import Services, router
+from optio.api.requests import Services, read_at_most, router
 from optio.domain.encoding import Json
 from optio.domain.errors import Conflict, Invalid, TooLarge, TooOften, Unauthenticated
 from optio.domain.triggers import Fate, Webhook
@@ -36,7 +36,7 @@ async def deliver(
     trigger = await webhooks.at_path(core.db, path.strip("/"))
     assert isinstance(trigger.settings, Webhook)
     try:
-        body = await _body(request)
+        body = await read_at_most(request, MAX_BODY_BYTES)
         if secret := triggers.secret_of(core.vault, trigger):
             verify(secret, request.headers, body, trigger.settings.config.signature_header)
         rates.deliveries.count(trigger.id)  # only now, so that a stranger cannot use the limit up
@@ -52,12 +52,3 @@ async def deliver(
             async with core.db.transaction() as tx:
                 await webhooks.turn_away(tx, trigger.id, outcome, str(error))
         raise
-
-
-async def _body(request: Request) -> bytes:
-    received = bytearray()
-    async for piece in request.stream():
-        received += piece
-        if len(received) > MAX_BODY_BYTES:
-            raise TooLarge(f"A webhook's body may be {MAX_BODY_BYTES >> 20} MB at most.")
-    return bytes(received)

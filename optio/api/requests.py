@@ -35,17 +35,21 @@ _ABOUT_ONE_RUN = re.compile(
 )
 
 
+async def read_at_most(request: Request, limit: int) -> bytes:
+    received = bytearray()
+    async for piece in request.stream():
+        received += piece
+        if len(received) > limit:
+            raise TooLarge(f"This request's body may be {limit >> 20} MB at most.")
+    return bytes(received)
+
+
 class StrictRequest(Request):
     max_body_bytes = MAX_BODY_BYTES
 
     async def body(self) -> bytes:
         if not hasattr(self, "_body"):
-            received = bytearray()
-            async for piece in self.stream():
-                received += piece
-                if len(received) > self.max_body_bytes:
-                    raise TooLarge(f"A request's body may be {self.max_body_bytes >> 20} MB at most.")
-            self._body = bytes(received)
+            self._body = await read_at_most(self, self.max_body_bytes)
         return self._body
 
     async def json(self) -> Any:

@@ -54,7 +54,7 @@ async def store(core: Services, caller: Admin, new: NewSecret) -> Stored:
 async def listing(core: Services, caller: Member, scope: Scope | None = None) -> Secrets:
     """Names only."""
     rows = await core.secrets.listing(core.db, caller, scope)
-    return Secrets(secrets=[SecretView.model_validate(row) for row in rows])
+    return Secrets(secrets=rows)
 
 
 @routes.delete("/{name}", status_code=204)

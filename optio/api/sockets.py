@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 from uuid import UUID
 
-from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect, status
 
 from optio.api.rates import remote_address
 from optio.api.requests import Services, core_of, identify
@@ -29,13 +29,6 @@ PROTOCOL = "optio-ws-v1"
 MAX_PER_ADDRESS = 50
 _RECHECK_S = 30
 _TOKEN_PREFIX = "optio-auth-"
-_CLOSE_CODES: dict[type[Exception], int] = {
-    Unauthenticated: 4401,
-    Forbidden: 4403,
-    NotFound: 4404,
-    TooOften: 4429,
-    Unavailable: 1013,
-}
 
 Frame = dict[str, Any]
 Frames = AsyncGenerator[Frame]
@@ -126,14 +119,19 @@ async def serve(socket: WebSocket, frames: Callable[[Caller], Frames]) -> None:
             raise TooOften(f"One address may hold {MAX_PER_ADDRESS} sockets.")
         caller = await identify(socket, token, anyone=True)
         await _send_until_closed(socket, frames(caller), _notice_lost_access(await core_of(socket), caller))
-    except tuple(_CLOSE_CODES) as refusal:
-        code = next(code for kind, code in _CLOSE_CODES.items() if isinstance(refusal, kind))
-        with suppress(RuntimeError, WebSocketDisconnect):
-            await socket.close(code, "Try again." if isinstance(refusal, Unavailable) else str(refusal)[:120])
+    except (Unauthenticated, Forbidden, NotFound, TooOften) as refusal:
+        await _close(socket, 4000 + refusal.http_status, str(refusal))
+    except Unavailable:
+        await _close(socket, status.WS_1013_TRY_AGAIN_LATER, "Try again.")
     finally:
         _open_by_address.subtract([address])
         if not _open_by_address[address]:
             del _open_by_address[address]
+
+
+async def _close(socket: WebSocket, code: int, reason: str) -> None:
+    with suppress(RuntimeError, WebSocketDisconnect):
+        await socket.close(code, reason[:120])
 
 
 async def _notice_lost_access(core: Core, caller: Caller) -> None:

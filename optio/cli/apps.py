@@ -45,7 +45,7 @@ def push(
     try:
         version = client.post("/api/apps", **draft)["version"]
     except Refused as refusal:
-        if refusal.status != 409:
+        if refusal.http_status != 409:
             raise
         version = client.post(f"/api/apps/{slug}", **draft)
     say(f"Saved version {version['version']} of {slug}.")

@@ -27,7 +27,7 @@ class Refused(OptioError):
         if status == 401:
             message += "\nGive a valid token in OPTIO_TOKEN or --api-key, or the server's folder in --data."
         super().__init__(message)
-        self.status, self.path = status, path
+        self.http_status, self.path = status, path
 
 
 @dataclass(frozen=True)

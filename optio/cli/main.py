@@ -25,6 +25,8 @@ from optio.cli.client import Refused, Unreachable
 from optio.cli.output import note
 from optio.domain.errors import Invalid, NotFound, OptioError
 
+_EXIT_CODES = {401: 2, 403: 3, 400: 5, 404: 6, 409: 7}
+
 app = Typer(
     help="Run AI agents as durable tasks.",
     no_args_is_help=True,
@@ -61,18 +63,6 @@ def main(argv: list[str] | None = None) -> None:
 
 
 def _exit_code(error: OptioError) -> int:
-    match error:
-        case Refused(status=401):
-            return 2
-        case Refused(status=403):
-            return 3
-        case Unreachable():
-            return 4
-        case Refused(status=400) | Invalid():
-            return 5
-        case Refused(status=404) | NotFound():
-            return 6
-        case Refused(status=409):
-            return 7
-        case _:
-            return 1
+    if isinstance(error, Refused | Invalid | NotFound):
+        return _EXIT_CODES.get(error.http_status, 1)
+    return 4 if isinstance(error, Unreachable) else 1

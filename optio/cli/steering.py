@@ -108,6 +108,6 @@ def _act_on_each(client: Client, tasks: list[str], action: str) -> None:
         try:
             _act(client, task_id, action)
         except Refused as refusal:
-            refusals.append((refusal.status, f"{task_id[:8]}: {refusal}"))
+            refusals.append((refusal.http_status, f"{task_id[:8]}: {refusal}"))
     if refusals:
         raise Refused(refusals[0][0], "\n".join(text for _, text in refusals))

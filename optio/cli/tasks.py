@@ -11,7 +11,7 @@ from optio.cli.client import Client, Json
 from optio.cli.ids import TaskId, full_id
 from optio.cli.options import AsJson, connected
 from optio.cli.output import minute, note, say, say_json, say_rows, say_table, usd
-from optio.domain.addresses import repo_url
+from optio.domain.addresses import repo_name, repo_url
 from optio.domain.errors import Invalid, OptioError
 
 app = Typer()
@@ -190,7 +190,7 @@ def _timeline_row(item: Json) -> list[object]:
 
 
 def _row(task: Json) -> list[object]:
-    repo = task["repoUrl"] and "/".join(task["repoUrl"].split("/")[-2:])
+    repo = task["repoUrl"] and repo_name(task["repoUrl"])
     return [
         task["id"][:8],
         task["state"],

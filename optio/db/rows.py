@@ -198,8 +198,9 @@ class Rows:
     def _as_json(self, found: list[Any], names: Sequence[str]) -> list[Json]:
         rows = [dict(zip(names, row, strict=True)) for row in found]
         for name in set(names):
-            for row in rows if (convert := _AS_JSON.get(self._fields[name].kind)) else ():
-                row[name] = None if row[name] is None or not convert else convert(row[name])
+            if convert := _AS_JSON.get(self._fields[name].kind):
+                for row in rows:
+                    row[name] = None if row[name] is None else convert(row[name])
         return rows
 
     def _where(self, where: Any) -> tuple[str, Mapping[str, Any]]:

@@ -24,6 +24,8 @@ MAX_MESSAGE = 4000
 VERSION = literal_column("runs.id || '/' || runs.xmin", Text).label("version")
 """PostgreSQL gives a row a new `xmin` with every change."""
 
+IS_UNFINISHED = Run.state.in_(sorted(set(State) - ENDED))
+IS_WATCHED = Run.state.in_(WATCHED) & (Run.pr_state == PullState.OPEN)
 _BY_ID = select(Run).where(Run.id == bindparam("id"))
 _LOCKED = _BY_ID.with_for_update(key_share=True)
 _CREATE = insert(Run).returning(Run)

@@ -1,16 +1,23 @@
 """Who is calling, and what their role lets them do."""
 
+import secrets
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Final, Literal
+from typing import Final, Literal, Self
 from uuid import UUID
 
 from optio.domain.errors import Forbidden
 
 
-class Role(StrEnum):
-    """From the least trusted to the most."""
+class _Ranked(StrEnum):
+    """Each includes those before it."""
 
+    def covers(self, other: Self) -> bool:
+        order = list(type(self))
+        return order.index(self) >= order.index(other)
+
+
+class Role(_Ranked):
     VIEWER = "viewer"
     MEMBER = "member"
     ADMIN = "admin"
@@ -20,23 +27,14 @@ class Role(StrEnum):
     def _missing_(cls, value: object) -> "Role | None":
         return cls.MEMBER if value == "operator" else None
 
-    def covers(self, other: "Role") -> bool:
-        return _RANK[self] >= _RANK[other]
 
-
-_RANK = {role: rank for rank, role in enumerate(Role)}
-
-
-class Level(StrEnum):
-    """Access to data and apps. Each includes those before it."""
+class Level(_Ranked):
+    """Access to data and apps."""
 
     NONE = "none"
     READ = "read"
     WRITE = "write"
     SCHEMA = "schema"
-
-    def covers(self, other: "Level") -> bool:
-        return list(Level).index(self) >= list(Level).index(other)
 
 
 class MemberStatus(StrEnum):
@@ -95,3 +93,7 @@ class Caller:
             raise Forbidden("Your account is for apps only. Ask an admin.")
         if not self.role.covers(role):
             raise Forbidden(f"{action} needs the {role} role, and yours is {self.role}.")
+
+
+def new_token() -> str:
+    return f"optio_pat_{secrets.token_hex(32)}"

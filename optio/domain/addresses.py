@@ -89,6 +89,11 @@ def repo_url(text: str) -> str:
     return parse_repo(text).url
 
 
+def repo_name(url: str) -> str:
+    """`owner/name`, of a URL from `repo_url`."""
+    return "/".join(url.split("/")[-2:])
+
+
 def branch_name(text: str) -> str:
     name = text.strip()
     if not 0 < len(name) <= 255 or _BAD_BRANCH.search(name):

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from optio.domain.building import Build
 from optio.domain.errors import Invalid
-from optio.domain.mcp import McpServers
+from optio.domain.mcp import McpServers, secrets_of
 from optio.domain.usage import Usage
 from optio.domain.values import AnyCase, ModelName, Record
 
@@ -73,6 +73,11 @@ class Recipe(Record):
     build: Build = Field(default_factory=Build)
     submodules: list[str] = Field(default_factory=list)
     """The other repos on its host that the turn may read, by full name. Known once it has a worktree."""
+
+    @property
+    def named_secrets(self) -> list[str]:
+        """The agent's own, and those of its MCP servers."""
+        return [*self.secrets, *(name for server in self.mcp_servers.values() for name in secrets_of(server))]
 
 
 class AgentSettings(Record):

@@ -8,14 +8,14 @@ from uuid import UUID
 
 from pydantic import Field, model_validator
 
-from optio.domain.agents import AgentChoice, AgentName, Recipe, require_command, with_agent_settings
-from optio.domain.equipment import Equipment, Grants
+from optio.domain.agents import AgentChoice, AgentName
+from optio.domain.equipment import Grants, Repoless
 from optio.domain.errors import Invalid
 from optio.domain.params import ParamsSchema
 from optio.domain.repos import TaskOptions
 from optio.domain.sandboxes import SandboxSpec
 from optio.domain.templates import Template
-from optio.domain.values import Branch, Budget, MaxTurns, ModelName, Name, Priority, Record, RepoUrl, Retries
+from optio.domain.values import Branch, Budget, Name, Priority, Record, RepoUrl, Retries
 
 _OTHER_NAMES = {"promptTemplate": "prompt", "agentRuntime": "agentType"}
 
@@ -74,11 +74,8 @@ class Blueprint(_Shared, TaskOptions, Grants):
         return list(dict.fromkeys(filter(None, [self.repo_url, *self.repo_urls])))
 
 
-class Standalone(_Shared, Equipment):
+class Standalone(_Shared, Repoless):
     type: Literal[DefinitionType.STANDALONE]
-    agent_type: AgentChoice = AgentName.CLAUDE_CODE
-    model: ModelName | None = None
-    max_turns: MaxTurns | None = None
     max_concurrent: int = Field(2, ge=1, le=1000)
     max_retries: Retries = 1
     repeatable: bool = False
@@ -95,11 +92,6 @@ class Standalone(_Shared, Equipment):
             return given
         return given | {"agentType": AgentName.COMMAND} if given.get("command") else given
 
-    @model_validator(mode="after")
-    def _can_run(self) -> Self:
-        require_command(self.agent_type, self.command)
-        return self
-
     @property
     def slots(self) -> int:
         return self.max_concurrent
@@ -114,19 +106,6 @@ class Standalone(_Shared, Equipment):
     def sandbox(self) -> SandboxSpec:
         nested = self.environment_spec.model_dump(exclude_defaults=True) if self.environment_spec else {}
         return SandboxSpec.model_validate(nested | super().sandbox.model_dump(exclude_defaults=True))
-
-    @property
-    def recipe(self) -> Recipe:
-        recipe = Recipe(
-            agent_type=self.agent_type,
-            command=self.command,
-            model=self.model,
-            max_turns=self.max_turns,
-            secrets=self.secrets,
-            mcp_servers=self.mcp_servers,
-            stall_threshold_ms=self.stall_threshold_ms,
-        )
-        return with_agent_settings(recipe, self)
 
 
 DefinitionSettings = Blueprint | Standalone

@@ -4,13 +4,20 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from optio.domain.agents import AgentSettings
+from optio.domain.agents import (
+    AgentChoice,
+    AgentName,
+    AgentSettings,
+    Recipe,
+    require_command,
+    with_agent_settings,
+)
 from optio.domain.building import Build
 from optio.domain.errors import Invalid
 from optio.domain.mcp import McpServers, require_stdio_secrets
 from optio.domain.sandboxes import SandboxSpec
 from optio.domain.secrets import AgentSecrets
-from optio.domain.values import Record, ShellScript, narrowed
+from optio.domain.values import MaxTurns, ModelName, Record, ShellScript, narrowed
 
 UNSUPPORTED: dict[str, Any] = {
     "offPeakOnly": False,
@@ -65,3 +72,22 @@ class Equipment(Grants, SandboxSpec, Build, AgentSettings):
     @property
     def sandbox(self) -> SandboxSpec:
         return narrowed(self, SandboxSpec)
+
+
+class Repoless(Equipment):
+    """The settings of an agent that works in an empty folder: a standalone task's, or a named agent's."""
+
+    agent_type: AgentChoice = AgentName.CLAUDE_CODE
+    model: ModelName | None = None
+    max_turns: MaxTurns | None = None
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        require_command(self.agent_type, self.command)
+        return self
+
+    @property
+    def recipe(self) -> Recipe:
+        shared = Recipe.model_fields.keys() & type(self).model_fields.keys()
+        recipe = Recipe(**{name: getattr(self, name) for name in shared}, build=self.build)
+        return with_agent_settings(recipe, self)

@@ -2,7 +2,7 @@
 
 
 class OptioError(Exception):
-    pass
+    http_status = 400
 
 
 class Invalid(OptioError, ValueError):
@@ -18,39 +18,41 @@ class InvalidAt(Invalid):
 
 
 class Unauthenticated(OptioError):
-    pass
+    http_status = 401
 
 
 class Forbidden(OptioError):
-    pass
+    http_status = 403
 
 
 class NotFound(OptioError):
-    pass
+    http_status = 404
 
 
 class NotApplicable(OptioError):
     """The thing exists, but things of its kind have no such operation."""
 
+    http_status = 405
+
 
 class Conflict(OptioError):
-    pass
+    http_status = 409
 
 
 class WrongState(Conflict):
     """The run's state does not allow that."""
 
 
-class Disabled(OptioError):
+class Disabled(Conflict):
     """The agent cannot take work now."""
 
 
 class TooLarge(OptioError):
-    pass
+    http_status = 413
 
 
 class TooOften(OptioError):
-    pass
+    http_status = 429
 
 
 class CannotStart(OptioError):
@@ -69,6 +71,8 @@ class KeyRejected(Incurable):
 
 class Curable(OptioError):
     """Work failed, and another try may succeed."""
+
+    http_status = 503
 
     def __init__(self, message: str, *, retry_after: float | None = None) -> None:
         super().__init__(message)

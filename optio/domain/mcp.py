@@ -61,10 +61,6 @@ McpServer = Annotated[
 McpServers = Annotated[dict[_Word, McpServer], Field(max_length=50)]
 
 
-def secrets_named(servers: McpServers) -> list[str]:
-    return sorted({name for server in servers.values() for name in secrets_of(server)})
-
-
 def secrets_of(server: McpServer) -> list[str]:
     values = server.env if isinstance(server, StdioServer) else server.headers
     return [name for value in values.values() for name in _REFERENCE.findall(value)]

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from fnmatch import filter as matching
 
 from optio.domain.pull_memory import Memory, at_head
-from optio.domain.pull_standing import Family, OwnReview, change_requests, trusted_reviews
+from optio.domain.pull_standing import Family, OwnReview, change_requests, trusted_reviews, unreported
 from optio.domain.pulls import Check, CheckState, Mergeability, PullState, Review, Rules, Snapshot, Verdict
 from optio.domain.reviews import REVIEWER, ReviewTrigger
 from optio.domain.runs import Attention, Move, State, ask_a_person
@@ -116,7 +116,7 @@ def decide(snapshot: Snapshot, family: Family, memory: Memory, policy: Policy, n
         tuple(review for review in requests if review.steers and not _is_answered(review, memory)),
         conflict,
         tuple(check for check in snapshot.checks if check.state is CheckState.FAILED),
-        own if own and own.opinion and not own.opinion.approves else None,
+        own if own and own.objects else None,
     )
     if trouble.keys:
         return _fix(trouble, snapshot, memory, policy)
@@ -221,8 +221,7 @@ def _describe(trouble: Trouble, snapshot: Snapshot) -> tuple[Attention, str]:
 
 
 def _await_checks(snapshot: Snapshot, policy: Policy, head_age: timedelta) -> Action | None:
-    reported = {check.name.casefold() for check in snapshot.checks}
-    absent = ", ".join(name for name in policy.required_checks if name.casefold() not in reported)
+    absent = ", ".join(unreported(snapshot, policy.required_checks))
     if unfinished := _named(snapshot, CheckState.PENDING) or absent:
         if head_age < policy.timeout:
             return Rest()

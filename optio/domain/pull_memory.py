@@ -6,8 +6,6 @@ from pydantic import Field
 
 from optio.domain.values import Record
 
-_CONFLICT_KEY = "conflict"
-
 
 class Briefing(Record):
     """What the agent's next turn is told. It counts as handled once that turn's work is pushed."""

@@ -7,8 +7,6 @@ from uuid import UUID
 from optio.domain.pulls import CheckState, Review, Snapshot, Verdict
 from optio.domain.reviews import Opinion
 
-_CONFLICT_KEY = "conflict"
-
 
 @dataclass(frozen=True)
 class OwnReview:
@@ -20,6 +18,10 @@ class OwnReview:
     @property
     def is_under_way(self) -> bool:
         return not (self.opinion or self.failure)
+
+    @property
+    def objects(self) -> bool:
+        return self.opinion is not None and not self.opinion.approves
 
     @property
     def key(self) -> str:
@@ -39,10 +41,13 @@ class Family:
         return self.review if self.review and self.review.head_sha == head_sha else None
 
 
+def is_trusted_bot(login: str, bots: Collection[str]) -> bool:
+    return any(bot.casefold().removeprefix("@") == login.casefold() for bot in bots)
+
+
 def trusting(snapshot: Snapshot, bots: Collection[str]) -> Snapshot:
-    listed = {bot.casefold().removeprefix("@") for bot in bots}
     reviews = (
-        replace(review, trusted=True, steers=True) if review.author.casefold() in listed else review
+        replace(review, trusted=True, steers=True) if is_trusted_bot(review.author, bots) else review
         for review in snapshot.reviews
     )
     return replace(snapshot, reviews=tuple(reviews))
@@ -50,6 +55,11 @@ def trusting(snapshot: Snapshot, bots: Collection[str]) -> Snapshot:
 
 def change_requests(snapshot: Snapshot) -> list[Review]:
     return [review for review in trusted_reviews(snapshot) if review.verdict is Verdict.CHANGES_REQUESTED]
+
+
+def unreported(snapshot: Snapshot, required: Collection[str]) -> list[str]:
+    reported = {check.name.casefold() for check in snapshot.checks}
+    return [name for name in required if name.casefold() not in reported]
 
 
 def checks_status(snapshot: Snapshot) -> str:

@@ -120,5 +120,6 @@ def repo_recipe(agent_type: AgentName, repo: RepoSettings, task: TaskOptions, bl
         secrets=sorted({*repo.secrets, *blueprint.secrets}),
         mcp_servers=repo.mcp_servers | blueprint.mcp_servers,
         stall_threshold_ms=repo.stall_threshold_ms,
+        build=repo.build,
     )
     return with_agent_settings(recipe, repo)

@@ -6,11 +6,11 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from optio.domain.access import Level
-from optio.domain.agents import AgentChoice, AgentName, Recipe, require_command, with_agent_settings
-from optio.domain.equipment import Equipment
+from optio.domain.agents import Recipe
+from optio.domain.equipment import Repoless
 from optio.domain.errors import Invalid
 from optio.domain.mcp import HttpServer
-from optio.domain.values import AnyCase, MaxTurns, ModelName, Money, Name, Record
+from optio.domain.values import AnyCase, Money, Name, Record
 
 OVER_BUDGET = "The agent is over its budget."
 TOOLS_SERVER = "kyoube"
@@ -39,26 +39,21 @@ class Terms(Record):
     max_concurrent: int = Field(5, ge=1, le=1000)
 
 
-class Workings(Equipment):
+class Workings(Repoless):
     """What runs when the agent is given a task."""
 
-    agent_type: AgentChoice = AgentName.CLAUDE_CODE
-    model: ModelName | None = None
-    max_turns: MaxTurns | None = None
     instructions: Annotated[str, Field(max_length=50_000)] | None = None
     """Standing instructions, which come before each task."""
 
     @model_validator(mode="after")
-    def _can_run(self) -> Self:
-        require_command(self.agent_type, self.command)
+    def _leaves_the_tools_their_name(self) -> Self:
         if TOOLS_SERVER in self.mcp_servers:
             raise Invalid(f"The MCP server name {TOOLS_SERVER} is taken by the Data tools. Choose another.")
         return self
 
     @property
     def recipe(self) -> Recipe:
-        shared = Recipe.model_fields.keys() & type(self).model_fields.keys()
-        recipe = Recipe(**{name: getattr(self, name) for name in shared}, build=self.build)
+        recipe = super().recipe
         # The gateway answers for this server itself, so the address is never used.
         recipe.mcp_servers = self.mcp_servers | {TOOLS_SERVER: HttpServer(url="http://gateway.invalid")}
-        return with_agent_settings(recipe, self)
+        return recipe

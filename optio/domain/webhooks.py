@@ -15,7 +15,7 @@ from optio.domain.encoding import NotJson, from_json
 from optio.domain.errors import Invalid, Unauthenticated
 from optio.domain.templates import ABSENT, as_text, look_up, render
 from optio.domain.text import cut
-from optio.domain.values import MAX_DEPTH
+from optio.domain.values import storable
 
 MAX_BODY_BYTES = 1 << 20
 # Python would decode these too: some in quadratic time, and the others to halves of characters.
@@ -95,7 +95,7 @@ def read_body(body: bytes, content_type: str | None) -> dict[str, Any]:
         raise Invalid(f"The body cannot be read as {cut(charset, 40)!r} text.") from None
     if not isinstance(value, dict):
         raise Invalid("The body must be a JSON object or a form.")
-    _check(value, MAX_DEPTH)
+    storable(value)
     return value
 
 
@@ -104,17 +104,6 @@ def _form(text: str, charset: str) -> Any:
     if list(fields) == ["payload"] and fields["payload"][0].lstrip().startswith("{"):
         return from_json(fields["payload"][0])  # as GitHub and Slack send it
     return {name: values[0] if len(values) == 1 else values for name, values in fields.items()}
-
-
-def _check(value: Any, depth_left: int) -> None:
-    if isinstance(value, str):
-        if "\0" in value:
-            raise Invalid("The body holds a NUL character, which cannot be stored.")
-    elif isinstance(value, dict | list):
-        if not depth_left:
-            raise Invalid(f"The body may nest {MAX_DEPTH} deep at most.")
-        for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            _check(item, depth_left - 1)
 
 
 def webhook_params(mapping: Mapping[str, str] | None, body: Mapping[str, Any]) -> dict[str, Any]:

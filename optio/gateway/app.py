@@ -6,7 +6,7 @@ from aiohttp import web
 
 from optio.db.database import Unavailable
 from optio.domain.agents import Provider
-from optio.domain.errors import Curable, Forbidden, Incurable, NotFound, OptioError, Unauthenticated
+from optio.domain.errors import Incurable, OptioError
 from optio.domain.workflows import CURRENT_RUN
 from optio.gateway.git import GitRoutes
 from optio.gateway.lfs import LfsRoutes
@@ -20,8 +20,6 @@ from optio.services.execution.passes import Pass, Passes
 
 Route = Callable[[web.Request, Pass], Awaitable[web.StreamResponse]]
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
-
-_STATUS = {Unauthenticated: 401, Forbidden: 403, Incurable: 403, NotFound: 404, Curable: 503}
 
 
 def create_gateway(engine: Engine) -> web.Application:
@@ -59,7 +57,7 @@ def _guarded(passes: Passes, route: Route) -> Handler:
         except Unavailable:
             return _refusal(request, 503, "Optio's database is unavailable.")
         except OptioError as error:
-            status = next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 400)
+            status = 403 if isinstance(error, Incurable) else error.http_status
             return _refusal(request, status, str(error))
 
     return handle

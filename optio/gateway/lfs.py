@@ -1,6 +1,5 @@
 """Git LFS. The host's links and their credentials reach a sandbox only sealed, for this gateway to follow."""
 
-import base64
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from yarl import URL
 
 from optio.domain.encoding import Json
-from optio.domain.errors import CannotStart, Curable, Forbidden, Invalid
+from optio.domain.errors import Curable, Forbidden, Invalid
 from optio.domain.text import cut
 from optio.forges.mirror import Mirror
 from optio.forges.replies import Reply
@@ -62,11 +61,10 @@ class LfsRoutes:
         return web.json_response({"objects": offers}, content_type=_JSON)
 
     async def transfer(self, request: web.Request, holder: Pass) -> web.StreamResponse:
-        try:
-            sealed = base64.b64decode(request.headers.get(_SEALED, ""))
-            url, headers = json.loads(self._vault.open(sealed, "lfs", holder.turn.id, request.method))
-        except (ValueError, CannotStart):
-            raise Forbidden("The gateway did not offer this transfer to this turn.") from None
+        link = self._vault.open_json(request.headers.get(_SEALED, ""), "lfs", holder.turn.id, request.method)
+        if not link:
+            raise Forbidden("The gateway did not offer this transfer to this turn.")
+        url, headers = link
         if "transfer-encoding" not in headers:
             headers = only(("content-length",), request.headers) | headers
         headers = only(_PASSED_ON, request.headers) | headers
@@ -86,11 +84,12 @@ class LfsRoutes:
             headers = {key.lower(): value for key, value in (action.get("header") or {}).items()}
             if action["href"].lower().startswith(f"{mirror.url}.git/"):
                 headers.setdefault("authorization", mirror.authorization)
-            link = json.dumps([action["href"], headers])
-            sealed = self._vault.seal(link, "lfs", holder.turn.id, _METHODS.get(name))
+            sealed = self._vault.seal_json(
+                [action["href"], headers], "lfs", holder.turn.id, _METHODS.get(name)
+            )
             actions[name] = {key: action[key] for key in ("expires_in", "expires_at") if key in action} | {
                 "href": f"http://{request.host}/lfs/{given['oid']}",
-                "header": {_SEALED: base64.b64encode(sealed).decode()},
+                "header": {_SEALED: sealed},
             }
         kept = {key: given[key] for key in ("oid", "size", "error") if key in given}
         return kept | {"authenticated": True} | ({"actions": actions} if actions else {})

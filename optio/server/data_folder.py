@@ -12,6 +12,7 @@ from urllib.parse import quote
 
 from pydantic import SecretStr
 
+from optio.domain.access import new_token
 from optio.domain.errors import CannotStart
 from optio.settings import Settings
 
@@ -36,9 +37,7 @@ def with_encryption_key(settings: Settings) -> Settings:
 
 
 def with_admin_token(settings: Settings) -> Settings:
-    token = settings.admin_token or kept_secret(
-        settings.data_dir / "admin-token", f"optio_pat_{secrets.token_hex(32)}"
-    )
+    token = settings.admin_token or kept_secret(settings.data_dir / "admin-token", new_token())
     return settings.model_copy(update={"admin_token": token})
 
 

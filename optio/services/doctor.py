@@ -3,19 +3,16 @@
 import asyncio
 from collections.abc import Awaitable
 
-from optio.agent_types import AGENT_TYPES
 from optio.db.tables import Repo, Secret
 from optio.domain.access import Caller
 from optio.domain.addresses import GitPlatform
-from optio.domain.agents import Provider, Recipe
+from optio.domain.agents import Provider
 from optio.domain.definitions import DefinitionSettings, DefinitionType, Standalone
 from optio.domain.equipment import Grants
 from optio.domain.errors import Curable, Incurable
-from optio.domain.mcp import secrets_named
 from optio.domain.repos import RepoSettings, TaskOptions, repo_recipe
-from optio.domain.secrets import GLOBAL, KEPT_BY_THE_GATEWAY, USER
+from optio.domain.secrets import GLOBAL, USER
 from optio.domain.values import Record
-from optio.services.accounts import secrets
 from optio.services.accounts.credentials import try_model_key
 from optio.services.accounts.secrets import Reach
 from optio.services.automation import definitions
@@ -70,7 +67,7 @@ async def _workers(is_ready: bool) -> str:
 
 
 async def _model_key(core: Core, provider: Provider, secret: Secret) -> str:
-    is_confirmed = await try_model_key(core.settings, provider, _value(core, secret))
+    is_confirmed = await try_model_key(core.settings, provider, core.secrets.open(secret))
     return (
         "The provider accepts it." if is_confirmed else "It is set, but the provider gave no verdict on it."
     )
@@ -78,12 +75,8 @@ async def _model_key(core: Core, provider: Provider, secret: Secret) -> str:
 
 async def _host_token(core: Core, caller: Caller, platform: GitPlatform, secret: Secret) -> str:
     repo_url = None if secret.scope in (GLOBAL, USER) else secret.scope
-    is_confirmed = await core.hosts.try_token(caller, platform, _value(core, secret), repo_url)
+    is_confirmed = await core.hosts.try_token(caller, platform, core.secrets.open(secret), repo_url)
     return "The host accepts it." if is_confirmed else "It is set. Add a repo to have it tried."
-
-
-def _value(core: Core, secret: Secret) -> str:
-    return core.vault.open(secret.sealed, secret.workspace_id, secret.holder, secret.name)
 
 
 async def _repo(core: Core, caller: Caller, repo: Repo) -> str:
@@ -91,7 +84,7 @@ async def _repo(core: Core, caller: Caller, repo: Repo) -> str:
     remote = await core.hosts.open(reach, repo.git_platform)
     facts = await remote.forge.describe()
     recipe = repo_recipe(settings.default_agent_type, settings, TaskOptions(), Grants())
-    await _require_secrets(core, reach, recipe)
+    await core.secrets.for_turn(core.db, reach, recipe)
     return f"The host shows it to Optio. Its default branch is {facts.default_branch}."
 
 
@@ -99,19 +92,10 @@ async def _definition(
     core: Core, caller: Caller, task: DefinitionSettings, settings_of: dict[str, RepoSettings]
 ) -> str:
     if isinstance(task, Standalone):
-        await _require_secrets(core, Reach(caller.workspace_id, caller.user_id, None), task.recipe)
+        await core.secrets.for_turn(core.db, Reach(caller.workspace_id, caller.user_id, None), task.recipe)
     else:
         for url in task.repos:
             repo = settings_of.get(url, RepoSettings())
             recipe = repo_recipe(task.agent_type or repo.default_agent_type, repo, task.options, task)
-            await _require_secrets(core, Reach(caller.workspace_id, caller.user_id, url), recipe)
+            await core.secrets.for_turn(core.db, Reach(caller.workspace_id, caller.user_id, url), recipe)
     return "Its secrets are set."
-
-
-async def _require_secrets(core: Core, reach: Reach, recipe: Recipe) -> None:
-    needed = {*recipe.secrets, *secrets_named(recipe.mcp_servers)}
-    found = await secrets.resolve(core.db, reach, needed | KEPT_BY_THE_GATEWAY)
-    if credential := AGENT_TYPES[recipe.agent_type].credential(recipe, found):
-        needed.add(credential.name)
-    if unset := needed - found.keys():
-        raise secrets.missing(min(unset))

@@ -48,7 +48,7 @@ class Engine:
         self.post_verdict = ending_the_turn(db, delivery.post_verdict)
         self.closing = Closing(db, self.pool, desks, settings)
         self.watch = Watch(db, hosts, settings)
-        self.passes = Passes(db, core.vault, core.secrets)
+        self.passes = Passes(db, core.vault, desks, core.secrets)
         self.pushes = Pushes(db, hosts, self.passes)
         self.ticks = Ticks(db)
         self.alarms = Alarms(db, Schedules(temporal.client, temporal.task_queue))

@@ -1,9 +1,8 @@
 """Signing in through OpenID Connect: the authorization code flow, with PKCE."""
 
-import base64
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -14,7 +13,6 @@ from optio.api.requests import Services
 from optio.domain import admittance
 from optio.domain.errors import Curable, NotFound, Unauthenticated
 from optio.services.accounts import identities
-from optio.services.accounts.vault import WrongKey
 from optio.services.core import Core
 from optio.web.pages import page_router
 from optio.web.sign_in import begin_session, destination
@@ -35,7 +33,7 @@ async def begin(request: Request, core: Services) -> Response:
         response: Response = await _provider(core).authorize_redirect(
             request, f"{core.settings.public_url}{PATH}/callback"
         )
-    sealed = base64.urlsafe_b64encode(core.vault.seal(json.dumps(request.session), PATH)).decode()
+    sealed = core.vault.seal_json(request.session, PATH)
     is_secure = (core.settings.public_url or "").startswith("https:")
     response.set_cookie(_FLOW_COOKIE, sealed, max_age=600, path=PATH, httponly=True, secure=is_secure)
     return response
@@ -43,7 +41,8 @@ async def begin(request: Request, core: Services) -> Response:
 
 @routes.get("/callback")
 async def finish(request: Request, core: Services) -> Response:
-    request.scope["session"], provider, settings = _flow(request, core), _provider(core), core.settings
+    request.scope["session"] = core.vault.open_json(request.cookies.get(_FLOW_COOKIE, ""), PATH) or {}
+    provider, settings = _provider(core), core.settings
     with _explaining():
         token = await provider.authorize_access_token(request)
         if not (claims := token.get("userinfo")):
@@ -71,13 +70,6 @@ def _provider(core: Core) -> Any:
         server_metadata_url=f"{settings.oidc_issuer}/.well-known/openid-configuration",
         client_kwargs={"scope": settings.oidc_scopes, "code_challenge_method": "S256"},
     )
-
-
-def _flow(request: Request, core: Core) -> Any:
-    with suppress(ValueError, WrongKey):
-        sealed = base64.urlsafe_b64decode(request.cookies.get(_FLOW_COOKIE, ""))
-        return json.loads(core.vault.open(sealed, PATH))
-    return {}
 
 
 @contextmanager

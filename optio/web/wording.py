@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from optio.db.tables import Definition, Run
+from optio.domain.addresses import repo_name
 from optio.domain.cron import in_words
 from optio.domain.definitions import DefinitionType
 from optio.domain.runs import Kind
@@ -100,10 +101,6 @@ def compact(count: int) -> str:
 
 def pretty(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def repo_name(url: str) -> str:
-    return "/".join(url.split("/")[-2:])
 
 
 def web_url(url: str | None) -> str:

@@ -7,7 +7,7 @@ from optio.agent_types import AGENT_TYPES
 from optio.agent_types.base import ModelKey, Orders
 from optio.domain.agents import AgentSettings, Recipe, with_agent_settings
 from optio.domain.errors import Invalid
-from optio.domain.mcp import require_stdio_secrets, secrets_named
+from optio.domain.mcp import require_stdio_secrets
 
 CLAUDE, COPILOT = "CLAUDE_CODE_OAUTH_TOKEN", "COPILOT_GITHUB_TOKEN"
 ANTHROPIC, OPENAI, GEMINI = "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"
@@ -82,8 +82,9 @@ def test_only_a_stdio_servers_secrets_must_be_given_to_the_agent():
         "a": {"command": "x", "env": {"K": "${A}"}},
         "b": {"url": "http://b", "headers": {"K": "x ${B}"}},
     }
-    servers = Recipe(agent_type="codex", mcp_servers=written).mcp_servers
-    assert secrets_named(servers) == ["A", "B"]
+    recipe = Recipe(agent_type="codex", mcp_servers=written)
+    assert recipe.named_secrets == ["A", "B"]
+    servers = recipe.mcp_servers
     require_stdio_secrets(servers, ["A"])
     with pytest.raises(Invalid, match="Add A to `secrets`"):
         require_stdio_secrets(servers, ["B"])

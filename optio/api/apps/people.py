@@ -9,7 +9,7 @@ from pydantic import Field
 from optio.api.coded import Manager, router
 from optio.api.requests import Services
 from optio.api.views import Ok
-from optio.domain.access import MemberStatus, Role, grant_of
+from optio.domain.access import MemberStatus, Role, grant_of, new_token
 from optio.domain.encoding import Json
 from optio.domain.values import Instant, Record
 from optio.services.accounts import audit, groups, keys, members
@@ -88,7 +88,7 @@ class Audit(Record):
 @routes.post("/members")
 async def add_member(core: Services, caller: Manager, new: members.NewMember) -> Invited:
     """Add a person to the workspace, with a first key to hand to them."""
-    key = keys.new_token()
+    key = new_token()
     async with core.db.transaction() as tx:
         user_id = await members.add(tx, caller, new)
         await keys.create(tx, await members.as_caller(tx, caller.workspace_id, user_id), "First token", key)
@@ -116,7 +116,7 @@ async def remove_member(core: Services, caller: Manager, user_id: UUID) -> None:
 
 @routes.get("/groups")
 async def list_groups(core: Services, caller: Manager) -> Groups:
-    return Groups(groups=[Group.model_validate(group) for group in await groups.listing(core.db, caller)])
+    return Groups(groups=await groups.listing(core.db, caller))
 
 
 @routes.post("/groups")
@@ -144,6 +144,4 @@ async def remove_group(core: Services, caller: Manager, group_id: UUID) -> Ok:
 async def read_audit(core: Services, caller: Manager, paging: Annotated[AuditPaging, Query()]) -> Audit:
     """Newest first."""
     rows = await audit.page(core.db, caller, paging.operation, paging.limit, paging.offset)
-    return Audit(
-        rows=[AuditRow.model_validate(row) for row in rows], limit=paging.limit, offset=paging.offset
-    )
+    return Audit(rows=rows, limit=paging.limit, offset=paging.offset)

@@ -10,7 +10,7 @@ from optio.api.coded import Manager, router
 from optio.api.requests import Services
 from optio.api.views import Ok
 from optio.db import tables
-from optio.domain.access import Level
+from optio.domain.access import Level, new_token
 from optio.domain.encoding import Json
 from optio.domain.staff import Terms, Workings
 from optio.domain.values import AnyCase, Instant, Money, Record
@@ -60,7 +60,7 @@ async def list_agents(core: Services, caller: Manager) -> Agents:
 @routes.post("/agents")
 async def add_agent(core: Services, caller: Manager, new: NewAgent) -> Hired:
     """Its key is shown only here."""
-    key, fields = keys.new_token(), vars(new)
+    key, fields = new_token(), vars(new)
     async with core.db.transaction() as tx:
         agent = await agents.create(tx, caller, Terms(**fields), Workings(**fields), keys.digest(key))
     return Hired(agent=_view(agent, key), key=key)

@@ -25,14 +25,14 @@ class Failure:
         return {"error": f"{self.code}: {self.message}", "code": self.code}
 
 
-_CODES = {
-    errors.Invalid: (400, "invalid"),
-    errors.Forbidden: (403, "forbidden"),
-    errors.NotFound: (404, "not_found"),
-    errors.Conflict: (409, "conflict"),
-    errors.Disabled: (409, "disabled"),
-    errors.TooLarge: (413, "limit"),
-    errors.TooOften: (429, "limit"),
+_CODES: dict[type[errors.OptioError], str] = {
+    errors.Invalid: "invalid",
+    errors.Forbidden: "forbidden",
+    errors.NotFound: "not_found",
+    errors.Disabled: "disabled",
+    errors.Conflict: "conflict",
+    errors.TooLarge: "limit",
+    errors.TooOften: "limit",
 }
 
 
@@ -41,9 +41,9 @@ def failure_of(error: Exception) -> Failure:
         return Failure(401, "forbidden", "unauthenticated")
     if isinstance(error, ValidationError):
         return invalid(error.errors())
-    for kind, (status, code) in _CODES.items():
+    for kind, code in _CODES.items():
         if isinstance(error, kind):
-            return Failure(status, code, str(error))
+            return Failure(kind.http_status, code, str(error))
     # Without the error's message, which may quote a row.
     log.error("%s\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
     return Failure(500, "error", "internal error")

@@ -1,7 +1,6 @@
 """API keys, and finding the caller behind one. Only a key's digest is stored."""
 
 import hashlib
-import secrets
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -13,7 +12,7 @@ from sqlalchemy.orm import aliased
 from optio.db import feed
 from optio.db.database import Queries
 from optio.db.tables import ApiKey, Install, Member
-from optio.domain.access import Caller, Role
+from optio.domain.access import Caller, Role, new_token
 from optio.domain.errors import Invalid, NotFound, Unauthenticated
 from optio.services.accounts import agents, members
 
@@ -44,10 +43,6 @@ _CALLER = (
     )
     .order_by(Member.workspace_id == ApiKey.workspace_id)
 )
-
-
-def new_token() -> str:
-    return f"optio_pat_{secrets.token_hex(32)}"
 
 
 def digest(token: str) -> bytes:

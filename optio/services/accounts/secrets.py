@@ -8,13 +8,15 @@ from uuid import UUID
 from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
+from optio.agent_types import AGENT_TYPES
 from optio.db import feed
 from optio.db.database import Lock, Queries, Transaction
 from optio.db.tables import Run, Secret
 from optio.domain.access import Caller
+from optio.domain.agents import Recipe
 from optio.domain.errors import Incurable
 from optio.domain.runs import Kind, State
-from optio.domain.secrets import GLOBAL, USER
+from optio.domain.secrets import GLOBAL, KEPT_BY_THE_GATEWAY, USER
 from optio.services.accounts.vault import Vault
 
 _CANDIDATES = select(Secret).where(
@@ -98,16 +100,19 @@ class Secrets:
 
     async def values(self, db: Queries, reach: Reach, names: Collection[str]) -> dict[str, str]:
         """Of those that are set."""
-        rows = await resolve(db, reach, names)
-        return {
-            name: self._vault.open(row.sealed, row.workspace_id, row.holder, name)
-            for name, row in rows.items()
-        }
+        return {name: self.open(row) for name, row in (await resolve(db, reach, names)).items()}
 
-    async def value(self, tx: Transaction, reach: Reach, name: str) -> str:
-        if not (found := await self.values(tx, reach, [name])):
-            raise missing(name)
-        return found[name]
+    async def for_turn(self, db: Queries, reach: Reach, recipe: Recipe) -> dict[str, str]:
+        """Those that the agent gets, and those that it must never get, to redact should it come by one."""
+        found = await self.values(db, reach, [*recipe.named_secrets, *KEPT_BY_THE_GATEWAY])
+        credential = AGENT_TYPES[recipe.agent_type].credential(recipe, found)
+        for name in (*recipe.named_secrets, credential and credential.name):
+            if name and name not in found:
+                raise missing(name)
+        return found
+
+    def open(self, secret: Secret) -> str:
+        return self._vault.open(secret.sealed, secret.workspace_id, secret.holder, secret.name)
 
 
 def _holder(caller: Caller, scope: str) -> str:

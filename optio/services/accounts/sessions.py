@@ -6,7 +6,7 @@ from sqlalchemy import delete, func, select
 
 from optio.db.database import Queries, Transaction
 from optio.db.tables import ApiKey
-from optio.domain.access import Caller
+from optio.domain.access import Caller, new_token
 from optio.domain.errors import Unauthenticated
 from optio.services.accounts import keys
 
@@ -17,7 +17,7 @@ async def begin(tx: Transaction, caller: Caller, life: timedelta) -> tuple[str, 
     """Its token and its end. It expires with the token that it was made from, and is revoked with it."""
     own = delete(ApiKey).where(ApiKey.user_id == caller.user_id, ApiKey.name == NAME)
     await tx.execute(own.where(ApiKey.expires_at < func.now()))
-    token, end, made_from = keys.new_token(), datetime.now(UTC) + life, None
+    token, end, made_from = new_token(), datetime.now(UTC) + life, None
     if caller.key_id:
         source = await tx.first(select(ApiKey).where(ApiKey.id == caller.key_id))
         if not source:

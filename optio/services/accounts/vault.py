@@ -1,9 +1,13 @@
 """Everything that is done with the encryption key."""
 
+import base64
 import hashlib
 import hmac
+import json
 import os
 import re
+from contextlib import suppress
+from typing import Any
 from uuid import UUID
 
 from cryptography.exceptions import InvalidTag
@@ -47,6 +51,16 @@ class Vault:
             return self._cipher.decrypt(nonce, encrypted, _joined(context)).decode()
         except InvalidTag:
             raise WrongKey from None
+
+    def seal_json(self, value: object, *context: object) -> str:
+        """As text that a header or a cookie can carry."""
+        return base64.urlsafe_b64encode(self.seal(json.dumps(value), *context)).decode()
+
+    def open_json(self, sealed: str, *context: object) -> Any:
+        """None if it was not sealed here, or with another context."""
+        with suppress(ValueError, WrongKey):
+            return json.loads(self.open(base64.urlsafe_b64decode(sealed), *context))
+        return None
 
     def turn_token(self, turn_id: UUID) -> str:
         """Derived and not stored, so that any worker can pick the turn up."""

@@ -8,17 +8,16 @@ from sqlalchemy import func, select
 
 from optio.db import triggers
 from optio.db.database import Database, Transaction, Unavailable
+from optio.db.runs import IS_WATCHED
 from optio.db.tables import HAS_LOOSE_ENDS, Definition, Run, Trigger
 from optio.domain.pulls import PullState
-from optio.domain.runs import ENDED, WATCHED, State
+from optio.domain.runs import ENDED, State
 from optio.domain.triggers import Fate, Overlap, Receipt, Result, Schedule, Tick, due_tick, schedule_params
 from optio.services.automation import spawning
 from optio.services.chores import log_setback
 
 # A cancelled task's pull request is no longer watched, so it would seem open for ever.
-_IN_THE_WAY = Run.state.not_in([*ENDED, State.NEEDS_ATTENTION]) | (
-    Run.state.in_(WATCHED) & (Run.pr_state == PullState.OPEN)
-)
+_IN_THE_WAY = Run.state.not_in([*ENDED, State.NEEDS_ATTENTION]) | IS_WATCHED
 _MISSED = Result(outcome=Fate.MISSED, reason="Optio was not running at that time, and catchUp is none.")
 
 

@@ -1,7 +1,6 @@
 """What the gateway may do for a turn's token. A database outage is waited out."""
 
 import asyncio
-import json
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -21,6 +20,7 @@ from optio.domain.turns import Outcome
 from optio.domain.usage import Usage
 from optio.services.accounts.secrets import Reach, Secrets, missing
 from optio.services.accounts.vault import Vault
+from optio.services.execution.desk import Desks
 from optio.services.money import budgets, ledger, open_calls
 
 T = TypeVar("T")
@@ -55,8 +55,8 @@ class Pass:
 
 
 class Passes:
-    def __init__(self, db: Database, vault: Vault, secrets: Secrets) -> None:
-        self._db, self._vault, self._secrets = db, vault, secrets
+    def __init__(self, db: Database, vault: Vault, desks: Desks, secrets: Secrets) -> None:
+        self._db, self._vault, self._desks, self._secrets = db, vault, desks, secrets
 
     async def admit(self, token: str) -> Pass:
         turn_id = self._vault.turn_of(token)
@@ -81,8 +81,7 @@ class Passes:
 
     async def secrets(self, holder: Pass, names: Collection[str]) -> dict[str, str]:
         """As they were when the turn started, or else as they are."""
-        sealed = holder.turn.sealed_secrets
-        known: dict[str, str] = json.loads(self._vault.open(sealed, holder.turn.id)) if sealed else {}
+        known = self._desks.unseal(holder.turn)
         if others := set(names) - set(known):
             known |= await _patiently(lambda: self._secrets.values(self._db, Reach.of(holder.run), others))
         for name in others - set(known):

@@ -8,7 +8,6 @@ from optio.db.tables import Run
 from optio.domain.agents import Purpose, Recipe
 from optio.domain.definitions import Standalone
 from optio.domain.equipment import Grants
-from optio.domain.mcp import secrets_named
 from optio.domain.repos import RepoSettings, repo_recipe
 from optio.domain.runs import Kind
 from optio.domain.sandboxes import SandboxSpec
@@ -28,8 +27,7 @@ class Plan:
 
 
 def of_standalone(task: Standalone) -> Plan:
-    recipe = task.recipe.model_copy(update={"build": task.build})
-    return Plan(recipe, task.sandbox, task.agents_per_sandbox, task.slots)
+    return Plan(task.recipe, task.sandbox, task.agents_per_sandbox, task.slots)
 
 
 async def of_run(db: Queries, run: Run) -> Plan | None:
@@ -45,7 +43,7 @@ async def of_run(db: Queries, run: Run) -> Plan | None:
         return of_standalone(settings) if isinstance(settings, Standalone) and settings.enabled else None
     repo = await repos.settings_of(db, run)
     recipe = repo_recipe(run.agent_type, repo, run.options, settings or Grants())
-    recipe.build, recipe.purpose = repo.build, _purpose(run, repo)
+    recipe.purpose = _purpose(run, repo)
     return Plan(recipe, repo.sandbox, repo.max_agents_per_pod, repo.slots)
 
 
@@ -60,7 +58,7 @@ async def shape(tx: Transaction, plan: Plan, reach: secrets.Reach) -> str:
     """Runs in one sandbox can read each other's environment and tokens, so they must hold the same rights."""
     recipe = plan.recipe
     unrouted = {"claude-code": [CLAUDE_TOKEN], "copilot": [COPILOT_TOKEN]}.get(recipe.agent_type, [])
-    held = await secrets.resolve(tx, reach, [*recipe.secrets, *secrets_named(recipe.mcp_servers), *unrouted])
+    held = await secrets.resolve(tx, reach, [*recipe.named_secrets, *unrouted])
     # Beside its author, a review could push with the author's token, and the author could write its verdict.
     is_review = recipe.purpose is Purpose.REVIEW
     parts = (sorted(secret.id for secret in held.values()), recipe.mcp_servers, plan.sandbox, is_review)

@@ -12,8 +12,7 @@ from optio.services.execution.desk import Desk
 MAX_BYTES = 256 << 20
 
 
-async def save(db: Database, desk: Desk) -> bool:
-    """Whether there was anything to save."""
+async def save(db: Database, desk: Desk) -> None:
     run, archive = desk.run, f"{desk.home}/saved.tar.gz"
     env = {
         "ARCHIVE": archive,
@@ -34,7 +33,6 @@ async def save(db: Database, desk: Desk) -> bool:
             await runs.amend(tx, current, session_id=desk.turn.report.conversation or current.session_id)
             if packed:
                 await tx.execute(insert(SavedWork), {"run_id": run.id, "archive": packed})
-    return packed is not None
 
 
 async def restore(db: Database, desk: Desk) -> None:

@@ -15,15 +15,13 @@ from optio.db.tables import Run, Turn
 from optio.domain.agents import Report
 from optio.domain.building import Build
 from optio.domain.errors import Curable, Incurable
-from optio.domain.mcp import secrets_named
 from optio.domain.prompts import turn_prompt
 from optio.domain.runs import Kind, Move, State
-from optio.domain.secrets import KEPT_BY_THE_GATEWAY
 from optio.domain.staff import TOOLS_SERVER
 from optio.domain.turns import STOPPED, SUCCEEDED, Ending, Outcome, curable, incurable
 from optio.domain.workflows import CURRENT_RUN
 from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, TurnStopped
-from optio.services.accounts.secrets import Reach, Secrets, missing
+from optio.services.accounts.secrets import Reach, Secrets
 from optio.services.execution import saved_work, working_diff
 from optio.services.execution.courier import Courier
 from optio.services.execution.desk import Desk, Desks, Setting
@@ -101,7 +99,10 @@ class Turns:
     async def _start(self, turn: Turn, run: Run) -> tuple[Desk, Follower, ModelKey | None]:
         if turn.stopped and not turn.started_at:
             raise TurnStopped
-        secrets = self._desks.unseal(turn) if turn.sealed_secrets else await self._read_secrets(turn, run)
+        if turn.sealed_secrets:
+            secrets = self._desks.unseal(turn)
+        else:
+            secrets = await self._secrets.for_turn(self._db, Reach.of(run), turn.recipe)
         desk = self._desks.at(await self._pool.open(turn.sandbox_id), turn, run, secrets)
         agent, program = AGENT_TYPES[turn.recipe.agent_type], ""
         stall_ms = turn.recipe.stall_threshold_ms or self._settings.stall_threshold_ms
@@ -138,16 +139,6 @@ class Turns:
         if why := await ledger.overspent(self._db, run):
             await turns.stop(self._db, turn.id, why)
             raise TurnStopped
-
-    async def _read_secrets(self, turn: Turn, run: Run) -> dict[str, str]:
-        """Those that the agent gets, and those that it must never get, to redact should it come by one."""
-        needed = [*turn.recipe.secrets, *secrets_named(turn.recipe.mcp_servers)]
-        found = await self._secrets.values(self._db, Reach.of(run), [*needed, *KEPT_BY_THE_GATEWAY])
-        credential = AGENT_TYPES[turn.recipe.agent_type].credential(turn.recipe, found)
-        for name in (*needed, credential and credential.name):
-            if name and name not in found:
-                raise missing(name)
-        return found
 
     async def _prepare(self, desk: Desk, follower: Follower, secrets: dict[str, str]) -> None:
         if desk.run.feedback:

@@ -5,7 +5,7 @@ import time
 
 from optio.db import runs, turns
 from optio.db.database import Database
-from optio.domain.addresses import parse_repo
+from optio.domain.addresses import repo_name
 from optio.domain.agents import Purpose
 from optio.domain.errors import Curable, Incurable
 from optio.domain.prompts import TASK_FILE, RepoAssignment
@@ -104,7 +104,7 @@ class Worktrees:
             "PR_NUMBER": run.assessment and run.assessment.pull_number,
             "TASK_FILE": TASK_FILE,
             "TASK_TITLE": run.title.removeprefix("Review: "),
-            "REPO_NAME": parse_repo(run.repo_url or "").full_name,
+            "REPO_NAME": repo_name(run.repo_url or ""),
             "BASE_BRANCH": run.repo_branch,
             "TEST_COMMAND": repo.test_command,
         }
@@ -122,7 +122,7 @@ class Worktrees:
             task_id=run.id,
             title=run.title,
             prompt=run.prompt,
-            repo_name=parse_repo(run.repo_url or "").full_name,
+            repo_name=repo_name(run.repo_url or ""),
             branch=run.branch or "",
             base_branch=run.repo_branch or "",
             pull_request_file=pull_request_file(desk),

@@ -7,13 +7,14 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Date, Executable, bindparam, cast, func, select, tuple_
+from sqlalchemy import Date, bindparam, cast, func, select, tuple_
 
 from optio.db.database import Database
 from optio.db.tables import Definition, Run, Spend
 from optio.domain.access import Caller
+from optio.domain.addresses import repo_name
 from optio.domain.pulls import PullState
-from optio.domain.runs import Kind, State
+from optio.domain.runs import ENDED, Kind
 from optio.domain.values import Money, Record
 
 _DAY, _SPENDERS = cast(Spend.created_at, Date), (Spend.repo_url, Spend.agent_type, Spend.definition_id)
@@ -33,7 +34,7 @@ _PULLS_ENDED = select(
 ).where(
     Run.workspace_id == bindparam("workspace"),
     Run.kind == Kind.REPO_TASK,
-    Run.state.in_([State.COMPLETED, State.FAILED, State.CANCELLED]),
+    Run.state.in_(ENDED),
     Run.created_at >= bindparam("since"),
 )
 _NAMES = select(Definition.id, Definition.name).where(Definition.workspace_id == bindparam("workspace"))
@@ -70,12 +71,11 @@ class Costs(Record):
 
 async def of_last(db: Database, caller: Caller, days: int) -> Costs:
     first = datetime.now(UTC).date() - timedelta(days - 1)
-    since = datetime.combine(first, time(), UTC)
-    sums, [pulls], named = await asyncio.gather(
-        *(_read(db, query, caller, since) for query in (_SUMS, _PULLS_ENDED, _NAMES))
+    scope = {"workspace": caller.workspace_id, "since": datetime.combine(first, time(), UTC)}
+    sums, [(merged, closed)], named = await asyncio.gather(
+        db.execute(_SUMS, scope), db.execute(_PULLS_ENDED, scope), db.execute(_NAMES, scope)
     )
     rows, names = [row for row in sums if not row.day], {str(row.id): row.name for row in named}
-    merged, closed = pulls
     by_day, by_repo = _totals([row for row in sums if row.day], "day"), _totals(rows, "repo_url")
     on_repos = sum((cost for url, cost in by_repo.items() if url), Decimal(0))
     return Costs(
@@ -86,15 +86,10 @@ async def of_last(db: Database, caller: Caller, days: int) -> Costs:
         merge_rate=merged / (merged + closed) if merged or closed else None,
         cost_per_merged_pull_usd=round(on_repos / merged, 6) if merged else None,
         by_day=[Day(day=day, cost_usd=by_day[day]) for day in (first + timedelta(n) for n in range(days))],
-        by_repo=_shares(by_repo, lambda url: "/".join(url.split("/")[-2:])),
+        by_repo=_shares(by_repo, repo_name),
         by_agent=_shares(_totals(rows, "agent_type"), str),
         by_definition=_shares(_totals(rows, "definition_id"), lambda key: names.get(key, "A deleted task")),
     )
-
-
-async def _read(db: Database, query: Executable, caller: Caller, since: datetime) -> Sequence[Any]:
-    """On a connection of its own, so that the long ones run side by side."""
-    return await db.execute(query, {"workspace": caller.workspace_id, "since": since})
 
 
 def _totals(rows: Sequence[Any], facet: str) -> dict[Any, Decimal]:

@@ -15,6 +15,7 @@ from optio.domain.access import Caller
 from optio.domain.agents import AgentChoice, AgentName
 from optio.domain.errors import Conflict, Curable, Incurable
 from optio.domain.issues import Issue
+from optio.domain.pull_standing import is_trusted_bot
 from optio.domain.runs import ENDED, Move, State
 from optio.domain.values import Name, Record
 from optio.forges.issues import Issues
@@ -39,12 +40,6 @@ class Draft:
     issue: Issue
     prompt: str
     agent_type: AgentName | None = None
-
-
-async def assign(core: Core, caller: Caller, wish: IssueAssignment) -> Run:
-    draft = await prepare(core, caller, wish)
-    async with core.db.transaction() as tx:
-        return await hand_over(tx, caller, draft)
 
 
 async def prepare(core: Core, caller: Caller, wish: IssueAssignment) -> Draft:
@@ -82,7 +77,7 @@ async def draft_of(repo: Repo, host: Issues, issue: Issue) -> Draft:
 
 async def may_steer(host: Issues, login: str, trusted_bots: Collection[str]) -> bool | None:
     """None if the host does not say."""
-    if login.casefold() in (bot.casefold().removeprefix("@") for bot in trusted_bots):
+    if is_trusted_bot(login, trusted_bots):
         return True
     return False if login.endswith("[bot]") else await host.can_write(login)
 

@@ -84,15 +84,14 @@ async def merge(core: Core, caller: Caller, wish: MergeWish) -> None:
 def _obstacle(snapshot: Snapshot, settings: RepoSettings, review: OwnReview | None) -> str | None:
     if snapshot.pull.state is PullState.CLOSED:
         return "it is closed"
-    reported = {check.name.casefold() for check in snapshot.checks}
     unpassed = [check.name for check in snapshot.checks if check.state is not CheckState.PASSED]
-    if unpassed := unpassed + [name for name in settings.required_checks if name.casefold() not in reported]:
+    if unpassed := unpassed + pull_standing.unreported(snapshot, settings.required_checks):
         return f"these checks have not passed: {', '.join(unpassed)}"
     if requests := pull_standing.change_requests(snapshot):
         return f"{', '.join(review.author for review in requests)} asked for changes"
     if review and review.is_under_way:
         return "the review agent has not finished"
-    if review and review.opinion and not review.opinion.approves:
+    if review and review.objects:
         return "the review agent asked for changes"
     return None
 

@@ -92,7 +92,7 @@ class Delivery:
             {
                 "BASE": run.repo_branch or "",
                 "BRANCH": run.branch or "",
-                "HAS_PULL": "yes" * _has_open_pull(run),
+                "HAS_PULL": "yes" if run.pr_state is PullState.OPEN else "",
             },
             step=f"publish-{uuid4().hex}",  # a try that the host cut short must run again
             files={f"{desk.home}/commit-message": title},
@@ -147,10 +147,6 @@ class Delivery:
         forge = (await self._hosts.of(run)).forge
         await forge.post_review(subject.pull_number, subject.head_sha, opinion, str(turn.id))
         return None
-
-
-def _has_open_pull(run: Run) -> bool:
-    return run.pr_state is PullState.OPEN
 
 
 def _is_for_this_work(pull: Pull, turn: Turn, run: Run) -> bool:

@@ -12,19 +12,16 @@ from sqlalchemy.dialects.postgresql import insert
 
 from optio.db import outbox, tickets
 from optio.db.database import Transaction
+from optio.db.runs import IS_WATCHED
 from optio.db.tables import HostDelivery, Repo, Run
 from optio.domain import webhooks
 from optio.domain.access import Caller
 from optio.domain.addresses import GitPlatform, repo_url
 from optio.domain.errors import Curable, Incurable, Invalid, Unauthenticated
-from optio.domain.pulls import PullState
-from optio.domain.runs import WATCHED
 from optio.domain.templates import look_up
 from optio.services.accounts.secrets import Reach
 from optio.services.core import Core
 from optio.services.pulls import repos
-
-_IS_WATCHED = (Run.pr_state == PullState.OPEN) & Run.state.in_(WATCHED)
 
 
 def secret_name(platform: GitPlatform) -> str:
@@ -71,7 +68,7 @@ async def receive(core: Core, platform: GitPlatform, headers: Mapping[str, str],
         if not concerned:
             return 0
         watched = select(Run.id, Run.attempt).where(
-            _IS_WATCHED, Run.repo_url == url, Run.workspace_id.in_(workspaces), or_(*concerned)
+            IS_WATCHED, Run.repo_url == url, Run.workspace_id.in_(workspaces), or_(*concerned)
         )
         found = await tx.execute(watched)
         for run_id, attempt in found:
@@ -92,7 +89,7 @@ async def _signed_for(
 ) -> list[UUID]:
     """The workspaces that have the repo, and whose secret signed the delivery."""
     added = select(Repo.workspace_id).where(Repo.repo_url == url)
-    at_work = select(Run.workspace_id).where(_IS_WATCHED, Run.repo_url == url)
+    at_work = select(Run.workspace_id).where(IS_WATCHED, Run.repo_url == url)
     name, signed = secret_name(platform), []
     for (workspace_id,) in await tx.execute(added.union(at_work)):
         if found := await core.secrets.values(tx, Reach(workspace_id, None, url), [name]):

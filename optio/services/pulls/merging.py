@@ -1,5 +1,7 @@
 """Merging a pull request that is ready, or finding out what holds it."""
 
+from operator import attrgetter
+
 from optio.db import runs
 from optio.db.database import Database
 from optio.db.tables import Run
@@ -12,13 +14,11 @@ from optio.forges.base import Behind, MergeRefused, NotYet
 from optio.services.pulls import reviews
 from optio.services.pulls.hosts import Remote
 
+_progress = attrgetter("state", "attempt", "queued_at")
+
 
 def is_unchanged(run: Run | None, seen: Run) -> bool:
-    return run is not None and (run.state, run.attempt, run.queued_at) == (
-        seen.state,
-        seen.attempt,
-        seen.queued_at,
-    )
+    return run is not None and _progress(run) == _progress(seen)
 
 
 async def merge(

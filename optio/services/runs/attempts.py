@@ -9,8 +9,7 @@ from optio.db import runs, turns
 from optio.db.database import Database
 from optio.db.tables import OutboxRow, Run, Turn
 from optio.domain.agents import Purpose
-from optio.domain.pulls import PullState
-from optio.domain.runs import ENDED, WATCHED, Kind
+from optio.domain.runs import ENDED, Kind
 from optio.domain.workflows import Attempt, Stage
 from optio.services.pulls.watch import is_watched
 from optio.services.runs import tasks
@@ -76,9 +75,7 @@ class Attempts:
         since it may be kept in another store, and outlive the workflows.
         """
         working = select(Run.id, Turn.attempt, *_LABELS).join(Turn).where(turns.IS_LIVE)
-        watched = select(Run.id, Run.attempt, *_LABELS).where(
-            Run.pr_state == PullState.OPEN, Run.state.in_(WATCHED)
-        )
+        watched = select(Run.id, Run.attempt, *_LABELS).where(runs.IS_WATCHED)
         at_work, watches = await self._db.execute(working), await self._db.execute(watched)
         listed = await self._temporal.running() if watches else set()
         doubtful = [

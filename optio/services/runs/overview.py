@@ -8,16 +8,17 @@ from uuid import UUID
 from sqlalchemy import func, select, text, true
 
 from optio.db.database import Queries
+from optio.db.runs import IS_UNFINISHED
 from optio.db.tables import App, Definition, Run, Trigger
 from optio.domain.access import Caller
-from optio.domain.runs import ENDED, State
+from optio.domain.runs import State
 
 RECENT_RUNS = 12
 
 
 async def unfinished(db: Queries, caller: Caller, kind: str) -> dict[State, int]:
     counts = select(Run.state, func.count().label("runs")).where(
-        Run.workspace_id == caller.workspace_id, Run.kind == kind, Run.state.in_(set(State) - ENDED)
+        Run.workspace_id == caller.workspace_id, Run.kind == kind, IS_UNFINISHED
     )
     return {row.state: row.runs for row in await db.execute(counts.group_by(Run.state))}
 

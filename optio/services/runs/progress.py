@@ -11,9 +11,10 @@ from sqlalchemy import ColumnElement, Label, ScalarSelect, func, join, select, t
 
 from optio.db import queue, turns
 from optio.db.database import Queries
+from optio.db.runs import IS_UNFINISHED
 from optio.db.tables import HAS_LOOSE_ENDS, Definition, Run, Tally, Trigger, Turn
 from optio.domain.access import Caller
-from optio.domain.runs import ENDED, Kind, State
+from optio.domain.runs import Kind, State
 from optio.domain.triggers import TriggerType
 from optio.domain.values import Instant, Money, Record
 from optio.services.execution import plans
@@ -23,7 +24,6 @@ from optio.settings import Settings
 
 RECENT = timedelta(days=7)
 
-_IS_UNFINISHED = Run.state.in_(sorted(set(State) - ENDED))
 _IS_REVIEWED = func.coalesce(Run.pr_review_status, "").in_(["approved", "changes_requested"])
 _STAGES = {
     "total": Run.state.is_not(None),
@@ -70,7 +70,7 @@ async def stats(db: Queries, caller: Caller, kind: Kind) -> Stats:
                 (count + _finished(Tally.runs, *own, *ends[name]) if name in ends else count).label(name)
                 for name, count in zip(_STAGES, _counts(), strict=True)
             )
-        ).where(Run.workspace_id == caller.workspace_id, Run.kind == kind, _IS_UNFINISHED)
+        ).where(Run.workspace_id == caller.workspace_id, Run.kind == kind, IS_UNFINISHED)
     )
     return Stats.model_validate(found)
 
@@ -80,7 +80,7 @@ async def summaries(db: Queries, definitions: Sequence[Definition]) -> dict[UUID
     own, tallied = Run.definition_id == Definition.id, Tally.definition_id == Definition.id
     recent = select(*_counts()).where(own, Run.created_at > func.now() - RECENT).lateral()
     cost = func.coalesce(func.sum(Run.cost_usd), 0).label("cost")
-    unfinished = select(func.count().label("runs"), cost).where(own, HAS_LOOSE_ENDS, _IS_UNFINISHED).lateral()
+    unfinished = select(func.count().label("runs"), cost).where(own, HAS_LOOSE_ENDS, IS_UNFINISHED).lateral()
     totals = select(
         Definition.id,
         (unfinished.c.runs + _finished(Tally.runs, tallied)).label("run_count"),

@@ -18,7 +18,7 @@ from optio.domain.agents import AgentChoice, AgentName, require_command
 from optio.domain.errors import Conflict, NotApplicable, WrongState
 from optio.domain.feedback import as_data
 from optio.domain.prompts import CARRY_ON, plan_approved
-from optio.domain.pull_memory import Memory, after_a_person, briefed
+from optio.domain.pull_memory import after_a_person, briefed
 from optio.domain.repos import RepoSettings, TaskOptions
 from optio.domain.runs import (
     ENDED,
@@ -166,7 +166,7 @@ async def continue_with(
     move = await _once_free(tx, run, Move(State.QUEUED, trigger))
     changes = {
         "feedback": briefed(feedback, run.pr_memory),
-        "pr_memory": _loop_restarted(run),
+        "pr_memory": after_a_person(run.pr_memory),
         "budget_usd": budget_usd,
         "is_plan_approved": approves_plan or run.is_plan_approved,
         "mishaps": 0,
@@ -198,7 +198,7 @@ async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | No
         "session_id": None,
         "is_plan_approved": run.is_plan_approved and run.pr_number is not None and move.trigger != FORCE_REDO,
         "feedback": None if move.trigger == FORCE_REDO else briefed(None, run.pr_memory),
-        "pr_memory": _loop_restarted(run),
+        "pr_memory": after_a_person(run.pr_memory),
     }
     move = await _once_free(tx, run, move)
     return await runs.transition(tx, run, move, user_id=user_id, **fresh | changes)
@@ -207,10 +207,6 @@ async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | No
 async def require_may_give_work(tx: Transaction, run: Run, user_id: UUID | None) -> None:
     if run.kind is Kind.APP_TASK:
         await guards.before_more_work(tx, run, user_id)
-
-
-def _loop_restarted(run: Run) -> Memory | None:
-    return run.pr_memory and after_a_person(run.pr_memory)
 
 
 async def _stop_turn(tx: Transaction, run: Run) -> None:
