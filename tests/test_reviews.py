@@ -1,8 +1,10 @@
 """The review agent, planning, and subtasks that hold a merge."""
 
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from itertools import product
 
+import psycopg
 import pytest
 
 from tests.support.waiting import until
@@ -74,7 +76,7 @@ def post_a_verdict(optio, host, path):
     assert kinds == ["event"] * len(optio.events(task.id))
 
 
-def test_a_review_spends_its_tasks_budget(optio, github):
+def test_a_review_spends_its_tasks_budget(optio, server, github):
     repo = optio.add_repo(github)
     task_id = optio.submit(repo, "touch a", budgetUsd="0.000001")
     optio.wait_for(task_id, "pr_opened")
@@ -84,6 +86,16 @@ def test_a_review_spends_its_tasks_budget(optio, github):
     review = optio.wait_for(optio.post(f"/api/tasks/{task_id}/review")["reviewTaskId"], "needs_attention")
     assert review["attentionReason"] == "over_budget"
     assert Decimal(optio.task(task_id)["costUsd"]) == Decimal(review["costUsd"]) > 0
+
+    # A cancel and a charge lock the task and then its review, so a resume must not hold the review meanwhile.
+    lock = "SELECT FROM runs WHERE id = %s FOR NO KEY UPDATE NOWAIT"
+    blocked = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+    with ThreadPoolExecutor(1) as thread, psycopg.connect(server.database_url) as database:
+        database.execute(lock.removesuffix("NOWAIT"), [task_id])
+        resuming = thread.submit(optio.post, f"/api/tasks/{review['id']}/resume", {"budgetUsd": "3"})
+        until(lambda: database.execute(blocked).rowcount, "the resume to wait")
+        database.execute(lock, [review["id"]])
+    assert resuming.result()["task"]["budgetUsd"] == optio.task(task_id)["budgetUsd"] == "3"
 
 
 def test_a_reviewer_that_could_not_run_is_refused(optio, github):

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from optio.api.requests import Member, Services, Start, Starter, router
 from optio.api.views import Ok, OneTask, task_view
-from optio.db import runs
 from optio.db.database import Transaction
 from optio.db.tables import Run
 from optio.domain.encoding import Json
@@ -114,7 +113,7 @@ async def _act(
     start: Starter, task_id: UUID, action: Callable[[Transaction, Run, UUID], Awaitable[Run]]
 ) -> Json:
     async def work(tx: Transaction) -> OneTask:
-        run = await runs.get(tx, task_id, start.caller.workspace_id, lock=True)
+        run = await tasks.lock(tx, start.caller, task_id)
         return OneTask(task=task_view(await action(tx, run, start.caller.user_id)))
 
     return await start(work)

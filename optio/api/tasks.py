@@ -46,11 +46,11 @@ NewTask = Annotated[
 
 
 class Paging(search.Paging):
-    type: search.TaskType = "repo-task"
+    type: search.TypeFilter = "repo-task"
 
 
 class Search(search.Filters):
-    type: search.TaskType = "repo-task"
+    type: search.TypeFilter = "repo-task"
     cursor: str | None = None
 
 

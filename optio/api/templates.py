@@ -74,7 +74,7 @@ def _refuse_auto_merge(wanted: object) -> None:
 
 @routes.get("")
 async def listing(core: Services, caller: Viewer, kind: TemplateKind | None = None) -> Templates:
-    return Templates.model_validate({"templates": await templates.listing(core.db, caller, kind)})
+    return Templates(templates=await templates.listing(core.db, caller, kind))
 
 
 @routes.post("", status_code=201)
@@ -114,7 +114,7 @@ async def builtin_default(_: Viewer) -> Text:
 
 @routes.post("/named", status_code=201)
 async def create(core: Services, caller: Member, new: TemplateSettings) -> OneTemplate:
-    return OneTemplate.model_validate({"template": await templates.create(core.db, caller, new)})
+    return OneTemplate(template=await templates.create(core.db, caller, new))
 
 
 @routes.patch("/{template_id}")
@@ -124,7 +124,7 @@ async def change(
     _refuse_auto_merge(patch.get("autoMerge"))
     async with core.db.transaction() as tx:
         template = await templates.get(tx, caller, template_id, lock=True)
-        return OneTemplate.model_validate({"template": await templates.change(tx, caller, template, patch)})
+        return OneTemplate(template=await templates.change(tx, caller, template, patch))
 
 
 @routes.delete("/{template_id}", status_code=204)

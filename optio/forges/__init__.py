@@ -7,7 +7,7 @@ from optio.forges.base import Forge
 from optio.forges.client import Client, Credential, Service
 from optio.forges.gitea import Gitea, GiteaForge
 from optio.forges.github import GitHub, GitHubForge
-from optio.forges.github_app import App, AppTokens
+from optio.forges.github_app import AppTokens, GitHubApp
 from optio.forges.quota import Pauses, ReplyCache
 
 __all__ = ["Forges"]
@@ -30,7 +30,7 @@ class Forges:
     def open(self, platform: GitPlatform, address: RepoAddress, token: str) -> Forge:
         return _KINDS[platform](self._with_token(platform, address.host_url, token), address)
 
-    async def open_as_app(self, address: RepoAddress, app: App) -> Forge:
+    async def open_as_app(self, address: RepoAddress, app: GitHubApp) -> Forge:
         api_url = self._services[GitPlatform.GITHUB].api_url(address.host_url)
         return GitHubForge(await self._app_tokens.client(app, api_url, address), address)
 

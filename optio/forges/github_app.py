@@ -24,7 +24,7 @@ _ADVICE = {
 
 
 @dataclass(frozen=True)
-class App:
+class GitHubApp:
     id: str
     private_key: str = field(repr=False)
 
@@ -50,10 +50,10 @@ class _Minted:
 class AppTokens:
     def __init__(self, connect: Callable[[Credential], Client]) -> None:
         self._connect = connect
-        self._minted: dict[tuple[App, RepoAddress], _Minted] = {}
+        self._minted: dict[tuple[GitHubApp, RepoAddress], _Minted] = {}
         self._locks: dict[RepoAddress, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def client(self, app: App, api_url: str, address: RepoAddress) -> Client:
+    async def client(self, app: GitHubApp, api_url: str, address: RepoAddress) -> Client:
         async with self._locks[address]:
             known = self._minted.get((app, address))
             if not known or known.expires_at - datetime.now(UTC) < RENEW_WITHIN:

@@ -15,7 +15,7 @@ from optio.domain.pulls import CheckState, Mergeability, MergeMethod, PullState,
 from optio.forges import client
 from optio.forges.base import MergeRefused, NewPull, NotYet
 from optio.forges.github import GitHub
-from optio.forges.github_app import App
+from optio.forges.github_app import GitHubApp
 from optio.forges.mirror import Mirror
 from tests.support.hosts import fake_github
 
@@ -350,7 +350,7 @@ async def test_an_apps_token_reaches_one_repo_and_is_renewed_before_it_ends(forg
     other = github.create_repo()
     made = github.server.new_app(repo.state, other.state)
 
-    async def token(app=App(str(made.id), made.pem.replace("\n", "\\n")), of=repo):  # noqa: B008
+    async def token(app=GitHubApp(str(made.id), made.pem.replace("\n", "\\n")), of=repo):  # noqa: B008
         return (await forges.open_as_app(parse_repo(of.url), app)).git_token
 
     made.token_life = timedelta(minutes=10)
@@ -366,8 +366,8 @@ async def test_an_apps_token_reaches_one_repo_and_is_renewed_before_it_ends(forg
     for wrong, message in [
         ({"of": other}, "add it by its new URL"),
         ({"of": github.create_repo()}, "Install the App on that repo"),
-        ({"app": App("1", made.pem)}, "Check GITHUB_APP_ID"),
-        ({"app": App("1", "hush")}, "is not an App's private key"),
+        ({"app": GitHubApp("1", made.pem)}, "Check GITHUB_APP_ID"),
+        ({"app": GitHubApp("1", "hush")}, "is not an App's private key"),
     ]:
         with pytest.raises(Incurable, match=message):
             await token(**wrong)
@@ -378,7 +378,8 @@ async def test_an_apps_new_token_is_waited_for_and_shares_its_installations_paus
     made = github.server.new_app(repo.state, other.state)
     github.server.fail("GET", f"{repo.full_name}$", 401, "Bad credentials")
     first, second = [
-        await forges.open_as_app(parse_repo(each.url), App(str(made.id), made.pem)) for each in (repo, other)
+        await forges.open_as_app(parse_repo(each.url), GitHubApp(str(made.id), made.pem))
+        for each in (repo, other)
     ]
     assert (await first.describe()).is_private
 

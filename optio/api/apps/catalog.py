@@ -66,7 +66,7 @@ async def list_apps(core: Services, rights: Entitled) -> list[App]:
 async def create_app(core: Services, rights: Entitled, draft: catalog.Draft) -> AppAtVersion:
     async with core.db.transaction() as tx:
         app, version = await catalog.create(tx, rights, draft)
-    return AppAtVersion.model_validate({"app": app, "version": version})
+    return AppAtVersion(app=app, version=version)
 
 
 @routes.get("/apps/{slug}")
@@ -74,7 +74,7 @@ async def read_app(
     core: Services, rights: Entitled, slug: str, version: Literal["latest", "current"] | int = "latest"
 ) -> AppAtVersion:
     app, found = await catalog.read(core.db, rights, slug, version)
-    return AppAtVersion.model_validate({"app": app, "version": found})
+    return AppAtVersion(app=app, version=found)
 
 
 @routes.post("/apps/{slug}")

@@ -122,7 +122,7 @@ async def list_groups(core: Services, caller: Manager) -> Groups:
 @routes.post("/groups")
 async def add_group(core: Services, caller: Manager, new: groups.NewGroup) -> OneGroup:
     async with core.db.transaction() as tx:
-        return OneGroup(group=Group.model_validate(await groups.create(tx, caller, new)))
+        return OneGroup(group=await groups.create(tx, caller, new))
 
 
 @routes.patch("/groups/{group_id}")
@@ -130,7 +130,7 @@ async def change_group(
     core: Services, caller: Manager, group_id: UUID, patch: Annotated[Json, Body()]
 ) -> OneGroup:
     async with core.db.transaction() as tx:
-        return OneGroup(group=Group.model_validate(await groups.change(tx, caller, group_id, patch)))
+        return OneGroup(group=await groups.change(tx, caller, group_id, patch))
 
 
 @routes.delete("/groups/{group_id}")

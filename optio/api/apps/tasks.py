@@ -87,9 +87,9 @@ async def read_whole(core: Services, rights: Entitled, task_id: UUID) -> Respons
 
 
 @routes.post("/app-tasks/{task_id}/comments")
-async def comment(core: Services, rights: Entitled, task_id: UUID, remark: conversation.Remark) -> Response:
+async def comment(core: Services, rights: Entitled, task_id: UUID, new: conversation.NewComment) -> Response:
     async with core.db.transaction() as tx:
-        return as_json(await conversation.comment(tx, rights, task_id, remark.body))
+        return as_json(await conversation.comment(tx, rights, task_id, new.body))
 
 
 @routes.delete("/app-tasks/{task_id}/comments/{comment_id}")

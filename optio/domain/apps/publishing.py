@@ -44,7 +44,7 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Review:
+class Changes:
     assignments: Sequence[Assignment]
     removes_templates: bool
 
@@ -75,7 +75,7 @@ class Review:
         return {each.key: each.agent.id for each in self.assignments if each.agent}
 
 
-def review(target: Edition, current: Edition, agents: Sequence[Candidate]) -> Review:
+def changes_of(target: Edition, current: Edition, agents: Sequence[Candidate]) -> Changes:
     kept = {agent.id: agent for agent in agents if agent.status is not AgentStatus.TERMINATED}
     assignments = []
     for key, template in target.templates.items():
@@ -90,7 +90,7 @@ def review(target: Edition, current: Edition, agents: Sequence[Candidate]) -> Re
         assignments.append(
             Assignment(key, template, agent, None if agent else _problem(matches), added, changed)
         )
-    return Review(assignments, bool(current.templates.keys() - target.templates.keys()))
+    return Changes(assignments, bool(current.templates.keys() - target.templates.keys()))
 
 
 def _named(name: str, agents: Sequence[Candidate]) -> list[Candidate]:

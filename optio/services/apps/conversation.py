@@ -23,7 +23,7 @@ from optio.services.runs import comments, tasks
 Body = Annotated[Prompt, Field(max_length=100_000)]
 
 
-class Remark(Record):
+class NewComment(Record):
     body: Body
 
 

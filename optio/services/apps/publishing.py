@@ -6,7 +6,7 @@ from optio.db.database import Queries, Transaction
 from optio.db.tables import App, AppVersion
 from optio.domain.access import Level
 from optio.domain.apps.manifest import Template
-from optio.domain.apps.publishing import AppStatus, Candidate, Edition, Review, review
+from optio.domain.apps.publishing import AppStatus, Candidate, Changes, Edition, changes_of
 from optio.domain.encoding import Json
 from optio.domain.rights import Rights
 from optio.services.accounts import agents, audit
@@ -55,14 +55,14 @@ async def preview(db: Queries, rights: Rights, slug: str, number: int | None) ->
 
 async def _reviewed(
     db: Queries, rights: Rights, slug: str, number: int | None, *, lock: bool
-) -> tuple[Release, Review]:
+) -> tuple[Release, Changes]:
     rights.require(Level.SCHEMA, "publish an app")
     app = await catalog.get(db, rights, slug, lock=lock)
     if not (target := await catalog.find_release(db, app, app.latest_version if number is None else number)):
         raise catalog.no_version(app)
     current = await catalog.find_release(db, app, app.current_version)
     staff = await agents.candidates(db, app.workspace_id)
-    return target, review(target.edition, current.edition if current else Edition(), staff)
+    return target, changes_of(target.edition, current.edition if current else Edition(), staff)
 
 
 async def in_use(db: Queries, rights: Rights) -> list[Json]:

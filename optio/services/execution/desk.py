@@ -42,7 +42,7 @@ class Said:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Handout:
     """What one kind of task gives its agent."""
 
     task: str

@@ -24,7 +24,7 @@ from optio.sandboxes.base import Exit, Job, RunnerUnreachable, SandboxLost, Turn
 from optio.services.accounts.secrets import Reach, Secrets
 from optio.services.execution import saved_work, working_diff
 from optio.services.execution.courier import Courier
-from optio.services.execution.desk import Desk, Desks, Setting
+from optio.services.execution.desk import Desk, Desks, Handout
 from optio.services.execution.follower import AGENT_STEP, Follower, Overtaken
 from optio.services.execution.pace import Pace
 from optio.services.execution.pool import Pool
@@ -45,18 +45,18 @@ def lost(error: SandboxLost) -> Outcome:
     return Outcome(ending=Ending.LOST, message=str(error))
 
 
-def _standalone_setting(desk: Desk) -> Setting:
+def _standalone_handout(desk: Desk) -> Handout:
     """A script gets its parameters as data, since its `command` is never templated."""
     params_file = f"{desk.home}/params.json"
-    return Setting(
+    return Handout(
         desk.run.prompt, {"OPTIO_PARAMS_FILE": params_file}, {params_file: json.dumps(desk.run.params or {})}
     )
 
 
-def _app_setting(desk: Desk) -> Setting:
+def _app_handout(desk: Desk) -> Handout:
     task = "\n\n".join(filter(None, [desk.turn.recipe.instructions, desk.run.prompt]))
     tools = {"OPTIO_MCP_URL": f"{desk.runner.gateway_url}/mcp/{TOOLS_SERVER}", "OPTIO_MCP_TOKEN": desk.token}
-    return Setting(task, tools)
+    return Handout(task, tools)
 
 
 class Turns:
@@ -170,18 +170,18 @@ class Turns:
         launch = agent.launch(
             Orders(recipe, program, desk.home, desk.runner.gateway_url, desk.token, conversation, held)
         )
-        without_repo = _app_setting if desk.run.kind is Kind.APP_TASK else _standalone_setting
-        setting = await self._worktrees.setting(desk) if desk.run.repo_url else without_repo(desk)
+        without_repo = _app_handout if desk.run.kind is Kind.APP_TASK else _standalone_handout
+        handout = await self._worktrees.handout(desk) if desk.run.repo_url else without_repo(desk)
         return Job(
             argv=launch.argv,
             cwd=desk.folder,
             timeout_s=self._settings.turn_timeout_ms / 1000,
-            env=granted | desk.env | await desk.exported() | setting.env | dict(launch.env),
+            env=granted | desk.env | await desk.exported() | handout.env | dict(launch.env),
             stdin=agent.as_input(
-                turn_prompt(setting.task, desk.run.feedback, remembers_task=conversation is not None)
+                turn_prompt(handout.task, desk.run.feedback, remembers_task=conversation is not None)
             ),
             listens=agent.takes_messages,
-            files=desk.files | setting.files | dict(launch.files),
+            files=desk.files | handout.files | dict(launch.files),
             merge_stderr=launch.merge_stderr,
         )
 

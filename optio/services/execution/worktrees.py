@@ -14,7 +14,7 @@ from optio.domain.reviews import review_prompt
 from optio.domain.submodules import is_relative
 from optio.services.automation import templates
 from optio.services.execution import submodules
-from optio.services.execution.desk import Desk, Setting
+from optio.services.execution.desk import Desk, Handout
 from optio.services.execution.follower import Follower
 from optio.services.execution.setup import Needs
 from optio.services.pulls import repos, reviews
@@ -93,10 +93,10 @@ class Worktrees:
         await desk.runner.write_file(f"{desk.home}/.config/git/config", rewrites.encode())
         return [url for url, _ in found.served]
 
-    async def setting(self, desk: Desk) -> Setting:
+    async def handout(self, desk: Desk) -> Handout:
         return await (self._for_review(desk) if desk.run.assessment else self._for_work(desk))
 
-    async def _for_review(self, desk: Desk) -> Setting:
+    async def _for_review(self, desk: Desk) -> Handout:
         run = desk.run
         repo = await repos.settings_of(self._db, run)
         template = repo.review_prompt_template or await reviews.default_template(self._db, run.workspace_id)
@@ -108,13 +108,13 @@ class Worktrees:
             "BASE_BRANCH": run.repo_branch,
             "TEST_COMMAND": repo.test_command,
         }
-        return Setting(
+        return Handout(
             task=review_prompt(template, values, run.prompt, verdict_file(desk)),
             env={"OPTIO_REVIEW_FILE": verdict_file(desk)},
             files={f"{desk.folder}/{TASK_FILE}": run.prompt},
         )
 
-    async def _for_work(self, desk: Desk) -> Setting:
+    async def _for_work(self, desk: Desk) -> Handout:
         run = await runs.get(self._db, desk.run.id)
         repo = await repos.settings_of(self._db, run)
         wrapper = await templates.effective(self._db, run.workspace_id, run.repo_url)
@@ -132,7 +132,7 @@ class Worktrees:
             ci_changes_allowed=repo.allow_ci_changes,
             planning=desk.turn.recipe.purpose is Purpose.PLAN,
         )
-        return Setting(
+        return Handout(
             task=assignment.wrapped(wrapper.template),
             env={"OPTIO_PULL_REQUEST_FILE": assignment.pull_request_file},
             files={f"{desk.folder}/{TASK_FILE}": assignment.task_file()},

@@ -11,7 +11,7 @@ from optio.domain.addresses import GITHUB, GitPlatform, RepoAddress, parse_repo
 from optio.domain.secrets import GLOBAL, USER
 from optio.forges import Forges
 from optio.forges.base import Forge
-from optio.forges.github_app import APP_ID, APP_KEY, App
+from optio.forges.github_app import APP_ID, APP_KEY, GitHubApp
 from optio.forges.mirror import Mirror
 from optio.services.accounts.secrets import Reach, Secrets, missing, resolve
 from optio.services.pulls import repos
@@ -40,7 +40,7 @@ class Hosts:
         assert reach.repo_url
         key = await self._key(self._db, reach, platform)
         address = parse_repo(reach.repo_url)
-        if isinstance(key, App):
+        if isinstance(key, GitHubApp):
             forge = await self._forges.open_as_app(address, key)
         else:
             forge = self._forges.open(platform, address, key)
@@ -49,7 +49,7 @@ class Hosts:
         timeout_s = self._settings.repo_init_timeout_ms / 1000
         return Remote(address, forge, Mirror(folder, address.url, platform, forge.git_token, timeout_s))
 
-    async def _key(self, db: Queries, reach: Reach, platform: GitPlatform) -> App | str:
+    async def _key(self, db: Queries, reach: Reach, platform: GitPlatform) -> GitHubApp | str:
         """A GitHub App is preferred, unless a token has a narrower scope."""
         token = platform.token_name
         names = [token, APP_ID, APP_KEY] if platform is GitPlatform.GITHUB else [token]
@@ -60,7 +60,7 @@ class Hosts:
                 return found[token]
         if (needed := APP_ID if APP_KEY in found else token) not in found:
             raise missing(needed)
-        return App(found[APP_ID], found[APP_KEY]) if APP_KEY in found else found[token]
+        return GitHubApp(found[APP_ID], found[APP_KEY]) if APP_KEY in found else found[token]
 
     async def try_token(
         self, caller: Caller, platform: GitPlatform, token: str, repo_url: str | None

@@ -25,7 +25,7 @@ PAGE = 50
 _IS_NOT_INDEXED = Run.state.in_(sorted(set(State) - ENDED - {State.QUEUED}))
 
 Amount = Annotated[Decimal, Field(ge=0, le=10**12, decimal_places=12)]
-TaskType = Annotated[
+TypeFilter = Annotated[
     Literal["repo-task", "repo-blueprint", "standalone", "workflow-run", "app-task", "run", "all"], AnyCase
 ]
 Conditions = list[ColumnElement[bool]]

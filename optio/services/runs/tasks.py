@@ -112,6 +112,13 @@ async def _once_free(tx: Transaction, run: Run, queueing: Move) -> Move:
     return replace(queueing, to=State.WAITING_ON_DEPS) if await dependencies.unmet(tx, run) else queueing
 
 
+async def lock(tx: Transaction, caller: Caller, run_id: UUID) -> Run:
+    """For an action. A review is locked after its task, as everywhere, since resuming it changes both."""
+    if (run := await runs.get(tx, run_id, caller.workspace_id)).assessment and run.parent_task_id:
+        await runs.get(tx, run.parent_task_id, lock=True)
+    return await runs.get(tx, run_id, lock=True)
+
+
 async def cancel(tx: Transaction, run: Run, user_id: UUID | None, trigger: str = "user_cancel") -> Run:
     """Like the other actions, it takes a run that the transaction has locked."""
     if run.kind is Kind.APP_TASK:
