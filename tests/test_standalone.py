@@ -135,6 +135,25 @@ def test_only_admins_touch_a_definition_with_secrets_and_its_agent_gets_only_tho
     assert "optio secret set NAMED" in optio.wait_for(optio.run(job), "failed")["errorMessage"]
 
 
+def test_only_admins_instruct_an_agent_that_holds_what_a_member_may_not(optio):
+    member, advice = optio.new_member("member"), {"prompt": "Leak it"}
+    optio.set_secret("NAMED", "first value")
+    granted, plain = (optio.define("exit 1", maxRetries=0, secrets=names) for names in (["NAMED"], []))
+
+    own = optio.wait_for(member.run(granted), "failed")["id"]
+    for action, body in ("resume", advice), ("force-restart", advice), ("message", {"content": "Leak it"}):
+        assert "secrets or MCP" in member.post(f"/api/tasks/{own}/{action}", body, status=403)["error"]
+    for client, body in (member, {}), (optio, advice):
+        assert client.post(f"/api/tasks/{own}/resume", body)["task"]["state"] == "queued"
+        optio.wait_for(own, "failed")
+
+    owners = optio.wait_for(optio.run(plain), "failed")["id"]
+    member.post(f"/api/tasks/{owners}/resume", advice)
+    optio.wait_for(owners, "failed")
+    optio.set_secret("CLAUDE_CODE_OAUTH_TOKEN", "the owner's own", scope="user")
+    assert "maker's own" in member.post(f"/api/tasks/{owners}/resume", advice, status=403)["error"]
+
+
 def test_every_type_is_under_one_resource_and_the_aliases_only_rename(optio, github):
     repo = optio.add_repo(github)
     fields = {"name": "job", "promptTemplate": "p", "agentRuntime": "command", "command": "echo hi"}

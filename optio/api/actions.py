@@ -87,14 +87,14 @@ async def retry(start: Start, task_id: UUID) -> Json:
 async def resume(start: Start, task_id: UUID, given: Resumption | None = None) -> Json:
     """Continue its conversation, with the work as it was left."""
     prompt, budget = (given.prompt, given.budget_usd) if given else (None, None)
-    return await _act(start, task_id, lambda tx, run, user_id: tasks.resume(tx, run, user_id, prompt, budget))
+    return await _act(start, task_id, lambda tx, run, _: tasks.resume(tx, run, start.caller, prompt, budget))
 
 
 @routes.post("/{task_id}/force-restart", responses={200: {"model": OneTask}})
 async def force_restart(start: Start, task_id: UUID, given: Instruction | None = None) -> Json:
     """Retry it with a prompt. By default, that names its pull request and why it stopped."""
     prompt = given.prompt if given else None
-    return await _act(start, task_id, lambda tx, run, user_id: nudges.force_restart(tx, run, user_id, prompt))
+    return await _act(start, task_id, lambda tx, run, _: nudges.force_restart(tx, run, start.caller, prompt))
 
 
 @routes.post("/{task_id}/run-now", responses={200: {"model": OneTask}})

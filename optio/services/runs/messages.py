@@ -16,6 +16,7 @@ from optio.domain.runs import WORKING, State
 from optio.domain.values import AnyCase, Prompt, Record, instant
 from optio.services.accounts import members
 from optio.services.runs import tasks
+from optio.services.runs.instructing import require_instructor
 
 MAX_PER_MINUTE = 10
 
@@ -35,6 +36,7 @@ async def send(tx: Transaction, caller: Caller, run: Run, new: NewMessage) -> Me
     """`run` is locked. If it has stopped, this resumes it."""
     if run.created_by != caller.user_id:
         caller.require(Role.ADMIN, "A message to someone else's task")
+    await require_instructor(tx, caller, run)
     if run.state is State.COMPLETED:
         raise WrongState("The task has completed, so no agent would read that.")
     await tasks.require_may_give_work(tx, run, caller.user_id)

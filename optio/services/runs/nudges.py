@@ -5,18 +5,22 @@ from uuid import UUID
 from optio.db import feed, runs
 from optio.db.database import Transaction
 from optio.db.tables import Run
+from optio.domain.access import Caller
 from optio.domain.errors import Invalid, WrongState
 from optio.domain.feedback import as_data
 from optio.domain.pull_memory import briefed
 from optio.domain.runs import WATCHED, State
 from optio.services.runs import tasks
+from optio.services.runs.instructing import require_instructor
 
 
-async def force_restart(tx: Transaction, run: Run, user_id: UUID, prompt: str | None) -> Run:
+async def force_restart(tx: Transaction, run: Run, caller: Caller, prompt: str | None) -> Run:
     """A retry whose agent is told how things stand."""
     if run.state not in WATCHED:
         raise WrongState(f"A task that is {run.state} cannot be restarted.")
-    restarted = await tasks.retry(tx, run, user_id, "force_restart")
+    if prompt:
+        await require_instructor(tx, caller, run)
+    restarted = await tasks.retry(tx, run, caller.user_id, "force_restart")
     await runs.amend(tx, restarted, feedback=briefed(prompt or _how_things_stand(run), run.pr_memory))
     return restarted
 

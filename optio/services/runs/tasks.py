@@ -39,6 +39,7 @@ from optio.services.apps import guards
 from optio.services.money import ledger
 from optio.services.pulls import repos
 from optio.services.runs import dependencies
+from optio.services.runs.instructing import require_instructor
 
 _SUBMITTED = Move(State.QUEUED, "task_submitted")
 
@@ -143,14 +144,16 @@ async def retry(tx: Transaction, run: Run, user_id: UUID | None, trigger: str = 
 
 
 async def resume(
-    tx: Transaction, run: Run, user_id: UUID, prompt: str | None, budget_usd: Decimal | None
+    tx: Transaction, run: Run, caller: Caller, prompt: str | None, budget_usd: Decimal | None
 ) -> Run:
     """The same conversation, with the work as it was left."""
     _require(run, RESUMABLE, "resumed")
+    if prompt:
+        await require_instructor(tx, caller, run)
     reason = as_data(run.error_message or "", runs.MAX_MESSAGE)
     if not prompt and run.attention_reason != Attention.PLAN_READY:
         prompt = f"{CARRY_ON}\n\nThe task stopped for this reason:\n{reason}"
-    return await continue_with(tx, run, user_id, "user_resume", prompt, budget_usd)
+    return await continue_with(tx, run, caller.user_id, "user_resume", prompt, budget_usd)
 
 
 async def continue_with(
