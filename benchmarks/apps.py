@@ -94,7 +94,7 @@ def _idle_queries(server, task):
         f"GET /api/apps/desk/watch?id={task['id']} HTTP/1.1\r\n"
         f"Host: optio\r\nAuthorization: Bearer {server.client.token}\r\n\r\n"
     )
-    scans = "SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = 'app_tasks'"
+    scans = "SELECT seq_scan + idx_scan FROM pg_stat_user_tables WHERE relname = 'task_links'"
     with ExitStack() as stack, psycopg.connect(server.database_url, autocommit=True) as db:
         for _ in range(WATCHES):
             watch = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))

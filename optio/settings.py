@@ -251,9 +251,8 @@ class Settings(BaseSettings):
         return rules
 
     def url_of(self, provider: str) -> str:
-        return {"anthropic": self.anthropic_url, "openai": self.openai_url, "gemini": self.gemini_url}[
-            provider
-        ]
+        urls = {"anthropic": self.anthropic_url, "openai": self.openai_url, "gemini": self.gemini_url}
+        return urls[provider]
 
     @property
     def own_servers(self) -> list[tuple[str, int]]:

@@ -126,9 +126,8 @@ async def read(core: Services, caller: Viewer, task_id: UUID) -> Detail:
     run = await runs.find(core.db, task_id)
     if not run or run.workspace_id != caller.workspace_id:
         definition = await definitions.get(core.db, caller, task_id)
-        return Detail(
-            task=definition_view(definition, (await progress.summaries(core.db, [definition]))[task_id])
-        )
+        summaries = await progress.summaries(core.db, [definition])
+        return Detail(task=definition_view(definition, summaries[task_id]))
     detail = Detail(
         task=task_view(run), pending_reason=await progress.pending_reason(core.db, run, core.settings)
     )

@@ -40,19 +40,15 @@ async def _names(db: Queries, caller: Caller) -> Names:
 
 @routes.get("/groups")
 async def groups_page(visit: Managing) -> Response:
-    found, names = (
-        await groups.listing(visit.core.db, visit.caller),
-        await _names(visit.core.db, visit.caller),
-    )
+    found = await groups.listing(visit.db, visit.caller)
+    names = await _names(visit.db, visit.caller)
     return await visit.page("apps/groups.html", groups=found, names=names)
 
 
 @routes.get("/groups/{which}")
 async def group_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
-    found, names = (
-        await groups.listing(visit.core.db, visit.caller),
-        await _names(visit.core.db, visit.caller),
-    )
+    found = await groups.listing(visit.db, visit.caller)
+    names = await _names(visit.db, visit.caller)
     group = next((each for each in found if each.id == which), None)
     if not group and which != "new":
         raise NotFound("There is no group with that id.")
@@ -62,19 +58,15 @@ async def group_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
 
 @routes.get("/agents")
 async def agents_page(visit: Managing) -> Response:
-    found, default = (
-        await agents.listing(visit.core.db, visit.caller),
-        await agents.default_level(visit.core.db, visit.caller),
-    )
+    found = await agents.listing(visit.db, visit.caller)
+    default = await agents.default_level(visit.db, visit.caller)
     return await visit.page("apps/agents.html", agents=found, default_level=default)
 
 
 @routes.get("/agents/{which}")
 async def agent_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
-    found, default = (
-        await agents.listing(visit.core.db, visit.caller),
-        await agents.default_level(visit.core.db, visit.caller),
-    )
+    found = await agents.listing(visit.db, visit.caller)
+    default = await agents.default_level(visit.db, visit.caller)
     agent = next((each for each in found if each.id == which), None)
     if not agent and which != "new":
         raise NotFound("There is no agent with that id.")
@@ -90,12 +82,10 @@ async def agent_form(visit: Managing, which: UUID | Literal["new"]) -> Response:
 
 @routes.get("/data-access")
 async def data_access_page(visit: Managing) -> Response:
-    in_use = await publishing.in_use(visit.core.db, Rights(visit.caller))
-    default = await agents.default_level(visit.core.db, visit.caller)
-    everyone, found = (
-        await members.listing(visit.core.db, visit.caller),
-        await groups.listing(visit.core.db, visit.caller),
-    )
+    in_use = await publishing.in_use(visit.db, Rights(visit.caller))
+    default = await agents.default_level(visit.db, visit.caller)
+    everyone = await members.listing(visit.db, visit.caller)
+    found = await groups.listing(visit.db, visit.caller)
     levels = [(set(group.member_ids), group.level) for group in found]
     people = []
     for person in everyone:
@@ -108,10 +98,8 @@ async def data_access_page(visit: Managing) -> Response:
 
 @routes.get("/members/{user_id}")
 async def member_form(visit: Managing, user_id: UUID) -> Response:
-    member, names = (
-        await members.get(visit.core.db, visit.caller, user_id),
-        await _names(visit.core.db, visit.caller),
-    )
+    member = await members.get(visit.db, visit.caller, user_id)
+    names = await _names(visit.db, visit.caller)
     roles = [role for role in Role if visit.caller.role.covers(role)]
     return visit.part("apps/member_form.html", member=member, names=names, roles=roles)
 
@@ -121,9 +109,9 @@ async def audit_page(
     visit: Managing, operation: str = "", offset: Annotated[int, Query(ge=0, le=10**9)] = 0
 ) -> Response:
     operation = operation.strip().lower()
-    rows = await audit.page(visit.core.db, visit.caller, operation, AUDIT_PAGE + 1, offset)
-    people = await members.users(visit.core.db, {row.actor_id for row in rows})
-    staff = {agent.id: agent.name for agent in await agents.listing(visit.core.db, visit.caller)}
+    rows = await audit.page(visit.db, visit.caller, operation, AUDIT_PAGE + 1, offset)
+    people = await members.users(visit.db, {row.actor_id for row in rows})
+    staff = {agent.id: agent.name for agent in await agents.listing(visit.db, visit.caller)}
     return await visit.page(
         "apps/audit.html",
         rows=rows[:AUDIT_PAGE],

@@ -27,7 +27,7 @@ HOST_POLICY: Policy = {
 
 
 async def _rights(visit: SignedIn) -> Rights:
-    return await groups.rights_of(visit.core.db, visit.caller)
+    return await groups.rights_of(visit.db, visit.caller)
 
 
 Entitled = Annotated[Rights, Depends(_rights)]
@@ -39,13 +39,13 @@ def _powers(rights: Rights) -> dict[str, Any]:
 
 @routes.get("/apps")
 async def apps_page(visit: SignedIn, rights: Entitled) -> Response:
-    apps = await catalog.listing(visit.core.db, rights)
+    apps = await catalog.listing(visit.db, rights)
     return await visit.page("apps/list.html", apps=apps, **_powers(rights))
 
 
 @routes.get("/apps/{slug}")
 async def app_page(visit: SignedIn, rights: Entitled, slug: str) -> Response:
-    release = await catalog.opened(visit.core.db, rights, slug.lower())
+    release = await catalog.opened(visit.db, rights, slug.lower())
     return await visit.page("apps/host.html", policy=HOST_POLICY, app=release.app, **_powers(rights))
 
 
@@ -54,21 +54,21 @@ async def versions_page(
     visit: SignedIn, rights: Entitled, slug: str, before: Annotated[int | None, Query(ge=1)] = None
 ) -> Response:
     rights.require(Level.WRITE, "see an app's versions")
-    app = await catalog.get(visit.core.db, rights, slug)
-    versions = await history.versions(visit.core.db, app, before)
+    app = await catalog.get(visit.db, rights, slug)
+    versions = await history.versions(visit.db, app, before)
     return await visit.page("apps/versions.html", app=app, versions=versions, **_powers(rights))
 
 
 @routes.get("/apps/{slug}/versions/{number}/publish")
 async def publish_form(visit: SignedIn, rights: Entitled, slug: str, number: int) -> Response:
-    preview = await publishing.preview(visit.core.db, rights, slug, number)
-    app = await catalog.get(visit.core.db, rights, slug)
+    preview = await publishing.preview(visit.db, rights, slug, number)
+    app = await catalog.get(visit.db, rights, slug)
     return visit.part("apps/publish.html", app=app, unmasked=unmasked, **preview)
 
 
 @routes.get("/tasks/{task_id:uuid}/thread")
 async def thread(visit: SignedIn, rights: Entitled, task_id: UUID) -> Response:
-    task = await conversation.read(visit.core.db, rights, task_id)
+    task = await conversation.read(visit.db, rights, task_id)
     return visit.part("apps/thread.html", task=task, time_of=datetime.fromisoformat)
 
 

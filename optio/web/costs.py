@@ -13,8 +13,8 @@ routes = page_router()
 
 @routes.get("/costs")
 async def costs_page(visit: Viewing, days: Days = 30) -> Response:
-    found = await costs.of_last(visit.core.db, visit.caller, days)
-    standings = await budgets.listing(visit.core.db, visit.caller)
+    found = await costs.of_last(visit.db, visit.caller, days)
+    standings = await budgets.listing(visit.db, visit.caller)
     own = next((each for each in standings if not each.agent_type and not each.definition_id), None)
     top = _round_up(max(day.cost_usd for day in found.by_day))
     return await visit.page("costs.html", costs=found, days=days, budget=own, top=top)

@@ -43,10 +43,10 @@ async def new_task_page(visit: Viewing, when: str = "now", repo: str | None = No
 @routes.get("/jobs/{definition_id:uuid}")
 async def definition_page(visit: Viewing, definition_id: UUID) -> Response:
     caller = visit.caller
-    definition = await definitions.get(visit.core.db, caller, definition_id)
-    runs, has_more = await search.page_of(visit.core.db, definition, visit.request.query_params.get("cursor"))
-    own = await triggers.listing(visit.core.db, definition)
-    fates = {trigger.id: (await deliveries(visit.core.db, trigger.id))[:5] for trigger in own}
+    definition = await definitions.get(visit.db, caller, definition_id)
+    runs, has_more = await search.page_of(visit.db, definition, visit.request.query_params.get("cursor"))
+    own = await triggers.listing(visit.db, definition)
+    fates = {trigger.id: (await deliveries(visit.db, trigger.id))[:5] for trigger in own}
     return await visit.page(
         "definitions/page.html",
         definition=definition,

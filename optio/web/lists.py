@@ -62,13 +62,13 @@ async def issues(visit: Viewing, repo_id: OfRepo = None) -> Response:
 @routes.get("/tasks/pulls")
 async def pulls(visit: Viewing, repo_id: OfRepo = None) -> Response:
     found = await browsing.pulls(visit.core, visit.caller, repo_id)
-    tasks = await overview.tasks_by_open_pull(visit.core.db, visit.caller)
+    tasks = await overview.tasks_by_open_pull(visit.db, visit.caller)
     return visit.part("tasks/pulls.html", found=found, tasks=tasks)
 
 
 @routes.get("/tasks/pulls/status")
 async def pull_status(visit: Viewing, url: str, repo_id: Annotated[UUID, Query(alias="repoId")]) -> Response:
-    method = (await repos.get(visit.core.db, visit.caller, repo_id)).settings.merge_method
+    method = (await repos.get(visit.db, visit.caller, repo_id)).settings.merge_method
     standing = await by_hand.status(visit.core, visit.caller, url)
     return visit.part("tasks/pull_status.html", pull=standing, url=url, merge_method=method)
 
@@ -88,33 +88,31 @@ async def scheduled_page(visit: Viewing) -> Response:
 
 
 async def _definitions(visit: Visit, of_type: DefinitionType) -> dict[str, Any]:
-    found = await definitions.listing(visit.core.db, visit.caller, of_type)
+    found = await definitions.listing(visit.db, visit.caller, of_type)
     return {
         "definitions": sorted(found, key=lambda definition: definition.name.casefold()),
-        "triggers": await overview.triggers(visit.core.db, found),
-        "recent": await overview.recent_runs(visit.core.db, found),
+        "triggers": await overview.triggers(visit.db, found),
+        "recent": await overview.recent_runs(visit.db, found),
     }
 
 
 async def _tab(visit: Visit, template: str, tab: str, **context: Any) -> Response:
-    added = await repos.listing(visit.core.db, visit.caller)
-    has_apps = await overview.has_apps(visit.core.db, visit.caller)
+    added = await repos.listing(visit.db, visit.caller)
+    has_apps = await overview.has_apps(visit.db, visit.caller)
     return await visit.page(template, tab=tab, repos=added, has_apps=has_apps, **context)
 
 
 async def _runs_tab(visit: Visit, listing: Listing, kind: Kind) -> Response:
     caller = visit.caller
     needy: list[Any] = []
-    found, has_more = await search.find(visit.core.db, caller, kind, listing, cursor=listing.cursor)
-    counts = await overview.unfinished(visit.core.db, caller, kind)
+    found, has_more = await search.find(visit.db, caller, kind, listing, cursor=listing.cursor)
+    counts = await overview.unfinished(visit.db, caller, kind)
     if State.NEEDS_ATTENTION in counts and not listing.state and not listing.cursor:
         on_top = listing.model_copy(update={"state": State.NEEDS_ATTENTION, "limit": _NEEDY_ON_TOP})
-        needy, _ = await search.find(visit.core.db, caller, kind, on_top)
+        needy, _ = await search.find(visit.db, caller, kind, on_top)
     is_new = kind is Kind.REPO_TASK and not found and not listing.is_narrowed and not listing.cursor
     secrets = (
-        {row.name for row in await visit.core.secrets.listing(visit.core.db, caller, None)}
-        if is_new
-        else set()
+        {row.name for row in await visit.core.secrets.listing(visit.db, caller, None)} if is_new else set()
     )
     shown = {run.id for run in needy}
     return await _tab(

@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from optio.api.requests import AnyPerson, Services, StrictRoute
+from optio.db.database import Database
 from optio.domain.access import Caller, Role
 from optio.domain.agents import AgentName
 from optio.services.accounts import members
@@ -70,9 +71,13 @@ class Visit:
     core: Core
     caller: Caller
 
+    @property
+    def db(self) -> Database:
+        return self.core.db
+
     async def page(self, template: str, /, **context: Any) -> HTMLResponse:
         """For a template that extends `layout.html`. It takes `status` and `policy`, as `render` does."""
-        me = await members.get(self.core.db, self.caller, self.caller.user_id)
+        me = await members.get(self.db, self.caller, self.caller.user_id)
         return self.part(template, me=me, can_sign_out=not self.core.settings.auth_disabled, **context)
 
     def part(self, template: str, /, **context: Any) -> HTMLResponse:

@@ -23,9 +23,7 @@ def stages(run: Run, history: Sequence[State]) -> list[Stage]:
     names = ["Queued", "Setup", "Agent", "Done"]
     if opens_a_pull and (run.pr_url or run.state is not State.COMPLETED):
         names[3:] = ["Checks", "Review", "Merged"]
-    going = next(
-        (state for state in reversed([*history, run.state]) if state not in STOPPED_SHORT), State.QUEUED
-    )
+    *_, going = (state for state in (State.QUEUED, *history, run.state) if state not in STOPPED_SHORT)
     place = len(names) if going is State.COMPLETED else _PLACES.get(going, 0)
     if going is State.PR_OPENED and run.pr_checks_status == "passing":
         place = _REVIEW + (run.pr_review_status == "approved")

@@ -65,7 +65,7 @@ async def task_page(visit: SignedIn, task_id: UUID) -> Response:
 
 @routes.get("/jobs/{definition_id:uuid}/runs/{run_id:uuid}")
 async def standalone_run_page(visit: Viewing, definition_id: UUID, run_id: UUID) -> Response:
-    if (await runs.get(visit.core.db, run_id, visit.caller.workspace_id)).definition_id != definition_id:
+    if (await runs.get(visit.db, run_id, visit.caller.workspace_id)).definition_id != definition_id:
         raise NotFound("The task has no run with that id.")
     return await task_page(visit, run_id)
 

@@ -128,7 +128,7 @@ def test_limits_hold_under_simultaneous_starts_and_a_paused_agent_strands_nothin
         assert refusals == {"disabled: The agent is over it": 10, "limit: at most 10 tasks a minu": 4}
 
         with psycopg.connect(server.database_url) as connection:
-            earlier = "UPDATE app_tasks SET started_at = started_at - interval '61 s' WHERE agent_id = %s"
+            earlier = "UPDATE task_links SET started_at = started_at - interval '61 s' WHERE agent_id = %s"
             connection.execute(earlier, [agent.id])
         company.change(agent, budgetUsd=None)
         repeats = threads.map(lambda _: start(owner, **{"Idempotency-Key": "k"}).json()["id"], range(12))

@@ -57,16 +57,14 @@ async def listing(
     row_id: Annotated[str | None, Query(alias="rowId")] = None,
 ) -> list[AppTask]:
     """The newest 50."""
-    return await links.listing(
-        core.db, (await catalog.opened(core.db, rights, slug)).app.id, template, row_id
-    )
+    release = await catalog.opened(core.db, rights, slug)
+    return await links.listing(core.db, release.app.id, template, row_id)
 
 
 @routes.get("/apps/{slug}/tasks/{task_id}")
 async def read(core: Services, rights: Entitled, slug: str, task_id: str) -> AppTask:
-    return await links.get(
-        core.db, (await catalog.opened(core.db, rights, slug)).app.id, links.task_id(task_id)
-    )
+    release = await catalog.opened(core.db, rights, slug)
+    return await links.get(core.db, release.app.id, links.task_id(task_id))
 
 
 @routes.post("/apps/{slug}/tasks/{task_id}/cancel")

@@ -63,7 +63,7 @@ class AppVersion(Table):
 class TaskLink(Table):
     """What ties a run to the app that started it."""
 
-    __tablename__ = "app_tasks"
+    __tablename__ = "task_links"
     __table_args__ = (
         Index(None, "app_id", "started_at", "run_id"),
         Index(None, "app_id", "row_id"),

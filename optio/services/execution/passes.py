@@ -93,9 +93,9 @@ class Passes:
         return Redactor([self._vault.turn_token(holder.turn.id), *granted.values()])
 
     async def require_budget(self, holder: Pass) -> None:
-        if holder.may_be_overspent and (
-            why := await _patiently(lambda: ledger.overspent(self._db, holder.run))
-        ):
+        if not holder.may_be_overspent:
+            return
+        if why := await _patiently(lambda: ledger.overspent(self._db, holder.run)):
             await self.stop(holder, why)
             raise Forbidden(why.message)
 

@@ -71,9 +71,8 @@ async def sweep(db: Database, settings: Settings) -> float | None:
     if days := settings.ledger_retention_days:
         for ledger in Spend, AuditRow:
             old_rows = select(ledger.id).where(_older_than(days, ledger.created_at)).limit(50 * BATCH)
-            deleted += len(
-                await db.execute(delete(ledger).where(ledger.id.in_(old_rows)).returning(ledger.id))
-            )
+            gone = await db.execute(delete(ledger).where(ledger.id.in_(old_rows)).returning(ledger.id))
+            deleted += len(gone)
     await tallies.sum_up(db)
     for table, moment, days in _EXPIRING:
         await db.execute(delete(table).where(_older_than(days, moment)))

@@ -699,40 +699,6 @@ def upgrade() -> None:
         "triggers_holding", "triggers", ["id"], unique=False, postgresql_where=sa.text("held IS NOT NULL")
     )
     op.create_table(
-        "app_tasks",
-        sa.Column("run_id", sa.Uuid(), nullable=False),
-        sa.Column("app_id", sa.Uuid(), nullable=False),
-        sa.Column("version", sa.Integer(), nullable=False),
-        sa.Column("template", sa.Text(), nullable=False),
-        sa.Column("agent_id", sa.Uuid(), nullable=False),
-        sa.Column("table_name", sa.Text(), nullable=True),
-        sa.Column("row_id", sa.Uuid(), nullable=True),
-        sa.Column("writes", sa.ARRAY(sa.Text()), nullable=False),
-        sa.Column("started_by", sa.Uuid(), nullable=False),
-        sa.Column(
-            "started_at",
-            sa.DateTime(timezone=True),
-            server_default=sa.text("clock_timestamp()"),
-            nullable=False,
-        ),
-        sa.Column("waiting_reason", sa.Text(), nullable=True),
-        sa.Column("idempotency_key", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["app_id"],
-            ["apps.id"],
-        ),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("run_id"),
-        sa.UniqueConstraint("app_id", "started_by", "idempotency_key"),
-    )
-    op.create_index(op.f("app_tasks_by_app_id_row_id"), "app_tasks", ["app_id", "row_id"], unique=False)
-    op.create_index(
-        op.f("app_tasks_by_app_id_started_at_run_id"),
-        "app_tasks",
-        ["app_id", "started_at", "run_id"],
-        unique=False,
-    )
-    op.create_table(
         "comments",
         sa.Column("id", sa.Uuid(), nullable=False),
         sa.Column("run_id", sa.Uuid(), nullable=False),
@@ -822,6 +788,40 @@ def upgrade() -> None:
         sa.Column("archive", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_table(
+        "task_links",
+        sa.Column("run_id", sa.Uuid(), nullable=False),
+        sa.Column("app_id", sa.Uuid(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("template", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.Uuid(), nullable=False),
+        sa.Column("table_name", sa.Text(), nullable=True),
+        sa.Column("row_id", sa.Uuid(), nullable=True),
+        sa.Column("writes", sa.ARRAY(sa.Text()), nullable=False),
+        sa.Column("started_by", sa.Uuid(), nullable=False),
+        sa.Column(
+            "started_at",
+            sa.DateTime(timezone=True),
+            server_default=sa.text("clock_timestamp()"),
+            nullable=False,
+        ),
+        sa.Column("waiting_reason", sa.Text(), nullable=True),
+        sa.Column("idempotency_key", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["app_id"],
+            ["apps.id"],
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id"),
+        sa.UniqueConstraint("app_id", "started_by", "idempotency_key"),
+    )
+    op.create_index(op.f("task_links_by_app_id_row_id"), "task_links", ["app_id", "row_id"], unique=False)
+    op.create_index(
+        op.f("task_links_by_app_id_started_at_run_id"),
+        "task_links",
+        ["app_id", "started_at", "run_id"],
+        unique=False,
     )
     op.create_table(
         "tickets",
