@@ -109,3 +109,23 @@ def test_only_a_repo_task_takes_dependencies_and_every_task_is_listed(optio, git
         refusal = optio.post(f"/api/tasks/{other}/dependencies", {"dependsOnIds": [task]}, status=400)
         assert "Only a repo task" in refusal["error"]
     assert [each["id"] for each in optio.get("/api/tasks", type="all")["tasks"]] == [app_task, task, job]
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"title": {"pattern": r"^(\w+\s?)*$"}}},
+        {
+            "$ref": "#/$defs/0",
+            "$defs": {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}},
+        },
+    ],
+    ids=["pattern", "references"],
+)
+def test_a_schema_that_would_take_for_ever_is_given_up(optio, schema):
+    job, title = (
+        optio.define("true", paramsSchema=schema),
+        "Checkout fails for customers with two saved cards!",
+    )
+    refusal = optio.post(f"/api/tasks/{job}/runs", {"params": {"title": title}}, status=400)
+    assert "paramsSchema took over 1 s" in refusal["error"]

@@ -1,7 +1,8 @@
 """A definition's parameters, and the JSON Schema that describes them."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+import signal
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from optio.domain.text import cut
 from optio.domain.values import storable
 
 Params = dict[str, Any]
+MAX_CHECK_S = 1
 
 _ADMITTING_OTHERS = {
     *("additionalProperties", "patternProperties", "unevaluatedProperties"),
@@ -51,13 +53,34 @@ def checked_params(given: Params, schema: dict[str, Any] | None) -> Params:
             params[name] = _from_text(params[name], rule.get("type"))
     validator = jsonschema.Draft202012Validator(schema, registry=Registry())  # an empty one fetches no URL
     try:
-        problem = jsonschema.exceptions.best_match(validator.iter_errors(params))
+        with _giving_up_after(MAX_CHECK_S):
+            problem = jsonschema.exceptions.best_match(validator.iter_errors(params))
+    except TimeoutError:
+        raise Invalid(
+            f"Checking the parameters against paramsSchema took over {MAX_CHECK_S} s. "
+            "Simplify it: a pattern with a repeat inside a repeat is the usual cause."
+        ) from None
     except (Unresolvable, RecursionError):
         raise Invalid("paramsSchema has a $ref that leads outside it, or round in a circle.") from None
     if problem:
         where = ".".join(map(str, problem.absolute_path))
         raise Invalid(f"{f'Parameter {where}' if where else 'Parameters'}: {cut(problem.message, 300)}.")
     return params
+
+
+@contextmanager
+def _giving_up_after(cpu_seconds: float) -> Iterator[None]:
+    """A pattern that backtracks holds the whole process, and only a signal interrupts it."""
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def accepted(offered: dict[str, str], schema: Mapping[str, Any] | None) -> dict[str, str]:
