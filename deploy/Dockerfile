@@ -5,9 +5,13 @@ RUN python -m venv /opt/optio \
     && /opt/optio/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source
 
 FROM python:3.13-slim
+# Local sandboxes have only this image's programs, so the second line of packages is for agents.
+# The base image has no bytecode and its user can write none, so each start of Python would compile its library again.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git git-lfs tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git tini \
+        curl make patch procps ripgrep unzip xz-utils \
     && rm -rf /var/lib/apt/lists/* \
+    && python -m compileall -q /usr/local/lib/python3.13 \
     && useradd --uid 1000 --create-home optio \
     && install --directory --owner optio --mode 700 /data /cache
 COPY --from=build /opt/optio /opt/optio

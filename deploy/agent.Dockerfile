@@ -8,10 +8,12 @@ RUN pip install --no-cache-dir --constraint /source/requirements.lock /source \
     && chmod -R a+rX /opt/agents
 
 FROM python:3.13
+# The base image has no bytecode and its user can write none, so each start of Python would compile its library again.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git-lfs ripgrep \
+    && apt-get install --yes --no-install-recommends ripgrep \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 1000 agent
+    && python -m compileall -q /usr/local/lib/python3.13 \
+    && useradd --uid 1000 --create-home agent
 COPY --from=fetch /opt/agents /opt/agents
 ENV PATH=/opt/agents/bin:$PATH
 USER 1000

@@ -49,7 +49,7 @@ sandboxes:
   # By default, the release's namespace with -sandboxes after it.
   namespace: ""
   image: "" # built from deploy/agent.Dockerfile, or any image with Python and git
-  imagePullSecrets: [] # Secrets in the sandboxes' namespace
+  imagePullSecrets: [] # Secrets in the sandboxes' namespace: add them once the chart has made it
   nodeSelector: {}
   tolerations: []
   # Sandboxes reach the gateway, the cluster's DNS, and every address but these.

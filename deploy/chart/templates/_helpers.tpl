@@ -9,9 +9,13 @@ app.kubernetes.io/instance: {{ (first .).Release.Name }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{- define "optio.settings" -}}
+{{- define "optio.publicUrl" -}}
 {{- $ingress := .Values.ingress }}
 {{- $byIngress := and $ingress.host (printf "%s://%s" (ternary "https" "http" (ne $ingress.tlsSecretName "")) $ingress.host) }}
+{{- .Values.publicUrl | default $byIngress }}
+{{- end }}
+
+{{- define "optio.settings" -}}
 {{- $temporal := .Values.temporal }}
 {{- $sandboxes := .Values.sandboxes }}
 {{- $own := dict
@@ -20,10 +24,10 @@ app.kubernetes.io/component: {{ last . }}
   "OPTIO_GATEWAY_URL" (printf "http://%s-gateway.%s.svc:4001" .Release.Name .Release.Namespace)
   "OPTIO_GATEWAY_LISTEN" "0.0.0.0:4001"
   "OPTIO_METRICS_LISTEN" "0.0.0.0:9464"
-  "OPTIO_PUBLIC_URL" (.Values.publicUrl | default $byIngress)
+  "OPTIO_PUBLIC_URL" (include "optio.publicUrl" .)
   "OPTIO_TEMPORAL_ADDRESS" (required "Set temporal.address." $temporal.address)
   "OPTIO_TEMPORAL_NAMESPACE" $temporal.namespace
-  "OPTIO_TEMPORAL_TLS" $temporal.tls
+  "OPTIO_TEMPORAL_TLS" ($temporal.tls | default "")
   "OPTIO_TEMPORAL_TLS_CA" (and $temporal.caSecretName "/etc/optio/temporal-ca/ca.crt")
   "OPTIO_TEMPORAL_TLS_CERT" (and $temporal.clientSecretName "/etc/optio/temporal-client/tls.crt")
   "OPTIO_TEMPORAL_TLS_KEY" (and $temporal.clientSecretName "/etc/optio/temporal-client/tls.key")
@@ -33,9 +37,10 @@ app.kubernetes.io/component: {{ last . }}
   "OPTIO_AGENT_TOLERATIONS" $sandboxes.tolerations
 }}
 {{- range $name, $value := mergeOverwrite $own .Values.settings }}
-{{- if $value }}{{/* an empty one would hide the Secret's */}}
+{{- $text := ternary $value (toJson $value) (kindIs "string" $value) }}
+{{- if not (has $text (list "" "null" "{}" "[]")) }}{{/* an empty one would hide the Secret's */}}
 - name: {{ $name }}
-  value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
+  value: {{ quote $text }}
 {{- end }}
 {{- end }}
 {{- end }}
