@@ -20,5 +20,17 @@ async def _through_proxy(
     """aiohttp's own `trust_env` would also read ~/.netrc, and send the login that it finds there."""
     url, proxy = request.url, getproxies().get(request.url.scheme)
     if proxy and not request.proxy and not proxy_bypass(f"{url.host}:{url.port}"):
-        request.proxy = URL(proxy if "://" in proxy else f"http://{proxy}")
+        _use_proxy(request, URL(proxy if "://" in proxy else f"http://{proxy}"))
     return await send(request)
+
+
+def _use_proxy(request: aiohttp.ClientRequest, proxy: URL) -> None:
+    """Its login leaves the URL, which aiohttp quotes in errors that agents and viewers read."""
+    login = {}
+    if proxy.user or proxy.password:
+        login["Proxy-Authorization"] = aiohttp.encode_basic_auth(proxy.user or "", proxy.password or "")
+    if request.is_ssl():
+        request.update_proxy(proxy.with_user(None), None, login)  # for the CONNECT alone
+    else:
+        request.update_proxy(proxy.with_user(None), None, None)
+        request.headers.update(login)
