@@ -111,21 +111,16 @@ def test_only_a_repo_task_takes_dependencies_and_every_task_is_listed(optio, git
     assert [each["id"] for each in optio.get("/api/tasks", type="all")["tasks"]] == [app_task, task, job]
 
 
-@pytest.mark.parametrize(
-    "schema",
-    [
-        {"properties": {"title": {"pattern": r"^(\w+\s?)*$"}}},
-        {
-            "$ref": "#/$defs/0",
-            "$defs": {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}},
-        },
-    ],
-    ids=["pattern", "references"],
-)
-def test_a_schema_that_would_take_for_ever_is_given_up(optio, schema):
-    job, title = (
-        optio.define("true", paramsSchema=schema),
-        "Checkout fails for customers with two saved cards!",
-    )
-    refusal = optio.post(f"/api/tasks/{job}/runs", {"params": {"title": title}}, status=400)
-    assert "paramsSchema took over 1 s" in refusal["error"]
+def test_a_schema_that_would_take_for_ever_is_given_up(optio):
+    doubling = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}}
+    job = optio.define("true", paramsSchema={"$ref": "#/$defs/0", "$defs": doubling})
+    assert "paramsSchema took over 1 s" in optio.post(f"/api/tasks/{job}/runs", status=400)["error"]
+
+
+def test_a_pattern_that_backtracks_is_given_up_once_for_all_of_a_blueprints_repos(optio, github):
+    url, schema = optio.add_repo(github).url, {"properties": {"title": {"pattern": r"^(\w+\s?)*$"}}}
+    repos = [f"{url}-{number}" for number in range(50)]
+    blueprint = optio.define("true", type="repo-blueprint", repoUrls=repos, paramsSchema=schema)
+    hook = optio.post(f"/api/tasks/{blueprint}/triggers", {"type": "webhook"})["trigger"]["config"]["path"]
+    body = {"title": "Checkout fails for customers with two saved cards!"}
+    assert "paramsSchema took over 1 s" in optio.post(f"/api/hooks/{hook}", body, status=400)["error"]
