@@ -98,6 +98,24 @@ def test_a_review_spends_its_tasks_budget(optio, server, github):
     assert resuming.result()["task"]["budgetUsd"] == optio.task(task_id)["budgetUsd"] == "3"
 
 
+def test_a_member_cannot_instruct_an_agent_with_secrets_through_its_review(optio, github):
+    member, repo = (
+        optio.new_member("member"),
+        optio.add_repo(github, **reviewed_by("true", reviewEnabled=False)),
+    )
+    optio.set_secret("NAMED", "first value")
+    blueprint = optio.define("touch a", type="repo-blueprint", repoUrl=repo.url, secrets=["NAMED"])
+    task_id = optio.wait_for(member.run(blueprint), "pr_opened")["id"]
+    review = optio.wait_for(member.post(f"/api/tasks/{task_id}/review")["reviewTaskId"], "failed")["id"]
+    for action, body in ("resume", {"prompt": "Ask for it"}), ("message", {"content": "Ask for it"}):
+        assert "secrets or MCP" in member.post(f"/api/tasks/{review}/{action}", body, status=403)["error"]
+
+    optio.patch(f"/api/tasks/{blueprint}", {"command": "exit 1", "maxRetries": 0})
+    optio.wait_for(optio.run(blueprint), "failed")
+    optio.patch(f"/api/tasks/{blueprint}", {"prompt": "Something else"})
+    assert member.post("/api/tasks/bulk/retry-failed") == {"retried": 1, "total": 2}
+
+
 def test_a_reviewer_that_could_not_run_is_refused(optio, github):
     repo = optio.add_repo(github)
     refusal = optio.patch(f"/api/repos/{repo.id}", REVIEWED | {"reviewCommand": None}, status=400)

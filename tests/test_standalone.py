@@ -153,6 +153,17 @@ def test_only_admins_instruct_an_agent_that_holds_what_a_member_may_not(optio):
     optio.set_secret("CLAUDE_CODE_OAUTH_TOKEN", "the owner's own", scope="user")
     assert "maker's own" in member.post(f"/api/tasks/{owners}/resume", advice, status=403)["error"]
 
+    # An old run would join the member's command to the owner's token, or the member's prompt to a new secret.
+    own = optio.wait_for(member.run(plain), "failed")["id"]
+    member.patch(f"/api/tasks/{plain}", {"command": "exit 2"})
+    for action in "retry", "resume", "force-restart", "force-redo":
+        assert "maker's own" in member.post(f"/api/tasks/{owners}/{action}", status=403)["error"]
+    member.post(f"/api/tasks/{own}/retry")
+    optio.wait_for(own, "failed")
+    optio.patch(f"/api/tasks/{plain}", {"secrets": ["NAMED"]})
+    assert "secrets or MCP" in member.post(f"/api/tasks/{own}/retry", status=403)["error"]
+    optio.post(f"/api/tasks/{own}/retry")
+
 
 def test_every_type_is_under_one_resource_and_the_aliases_only_rename(optio, github):
     repo = optio.add_repo(github)

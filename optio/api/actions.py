@@ -46,11 +46,11 @@ class Cancelled(Record):
 
 @routes.post("/bulk/retry-failed", responses={200: {"model": Retried}})
 async def retry_failed(start: Start) -> Json:
-    """Queue every failed repo task."""
+    """Queue every failed repo task that the caller may retry."""
 
     async def work(tx: Transaction) -> Retried:
-        count = await tasks.for_each_in(tx, start.caller, [State.FAILED], tasks.retry, "bulk_retry")
-        return Retried(retried=count, total=count)
+        done, total = await tasks.for_each_in(tx, start.caller, [State.FAILED], tasks.retry, "bulk_retry")
+        return Retried(retried=done, total=total)
 
     return await start(work)
 
@@ -60,8 +60,8 @@ async def cancel_active(core: Services, caller: Member) -> Cancelled:
     """Cancel every repo task that is queued or at work."""
     active = [State.QUEUED, State.PROVISIONING, State.RUNNING]
     async with core.db.transaction() as tx:
-        count = await tasks.for_each_in(tx, caller, active, tasks.cancel, "bulk_cancel")
-    return Cancelled(cancelled=count, total=count)
+        done, total = await tasks.for_each_in(tx, caller, active, tasks.cancel, "bulk_cancel")
+    return Cancelled(cancelled=done, total=total)
 
 
 @routes.post("/reorder")

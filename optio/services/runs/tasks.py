@@ -1,6 +1,7 @@
 """What people do to tasks."""
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, Any
@@ -15,7 +16,7 @@ from optio.db.tables import Run, SavedWork
 from optio.domain.access import Caller
 from optio.domain.addresses import parse_repo
 from optio.domain.agents import AgentChoice, AgentName, require_command
-from optio.domain.errors import Conflict, NotApplicable, WrongState
+from optio.domain.errors import Conflict, Forbidden, NotApplicable, WrongState
 from optio.domain.feedback import as_data
 from optio.domain.prompts import CARRY_ON, plan_approved
 from optio.domain.pull_memory import after_a_person, briefed
@@ -39,7 +40,7 @@ from optio.services.apps import guards
 from optio.services.money import ledger
 from optio.services.pulls import repos
 from optio.services.runs import dependencies
-from optio.services.runs.instructing import require_instructor
+from optio.services.runs.instructing import require_instructor, require_may_run_again
 
 _SUBMITTED = Move(State.QUEUED, "task_submitted")
 
@@ -217,6 +218,8 @@ async def _begin_again(tx: Transaction, run: Run, move: Move, user_id: UUID | No
 async def require_may_give_work(tx: Transaction, run: Run, user_id: UUID | None) -> None:
     if run.kind is Kind.APP_TASK:
         await guards.before_more_work(tx, run, user_id)
+    elif user_id:
+        await require_may_run_again(tx, user_id, run)
 
 
 async def _stop_turn(tx: Transaction, run: Run) -> None:
@@ -244,13 +247,16 @@ async def for_each_in(
     states: Collection[State],
     action: Callable[[Transaction, Run, UUID, str], Awaitable[Run]],
     trigger: str,
-) -> int:
-    """Admission waits meanwhile, so that a freed slot does not start a task that is about to be cancelled."""
-    await tx.lock(Lock.ADMISSION)
+) -> tuple[int, int]:
+    """Returns how many the caller was allowed to act on, and how many there were."""
+    await tx.lock(Lock.ADMISSION)  # or a freed slot would start a task that is about to be cancelled
     own = select(Run).where(Run.workspace_id == caller.workspace_id, Run.kind == Kind.REPO_TASK)
     chosen = await tx.all(
         own.where(Run.state.in_(states)).order_by(Run.created_at).with_for_update(key_share=True)
     )
+    done = 0
     for run in sorted(chosen, key=lambda run: not run.assessment):  # a review before the task that ends it
-        await action(tx, run, caller.user_id, trigger)
-    return len(chosen)
+        with suppress(Forbidden):  # it comes before anything is written
+            await action(tx, run, caller.user_id, trigger)
+            done += 1
+    return done, len(chosen)
