@@ -129,7 +129,9 @@ def test_compose_wants_secrets_and_publishes_only_on_loopback():
 
 
 def test_the_manuals_command_makes_composes_secrets_and_never_replaces_them(tmp_path):
-    command = re.search(r"^\(umask.*?>\.env\)$", (ROOT / "docs/deploying.md").read_text(), re.M | re.S)[0]
+    command = re.search(
+        r"^\(umask.*?>\.env\)$", (ROOT / "docs/deploying.md").read_text(), re.MULTILINE | re.DOTALL
+    )[0]
 
     def make():
         ended = subprocess.run(["sh", "-c", command], cwd=tmp_path, env={"PATH": os.environ["PATH"]})
