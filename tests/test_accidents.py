@@ -1,11 +1,13 @@
 """Operators' accidents that need a server of their own. The others are in test_durability.py."""
 
+import json
 import os
 import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.support.server import OPTIO, Server, running
@@ -35,6 +37,20 @@ def test_losing_temporals_store_loses_no_task_and_no_schedule(tmp_path, github):
         repo.merge(1)
         optio.wait_for(watched, "completed")
         until(lambda: schedules(server))
+
+
+def test_the_log_stays_json_while_temporal_is_lost(tmp_path):
+    with running(tmp_path, OPTIO_LOG_FORMAT="json") as server:
+        began = len(server.log.read_text())
+
+        def complains_of_the_loss():
+            with suppress(psutil.Error, StopIteration):  # it is being started again
+                child(server, "temporal").kill()
+            return "temporalio" in server.log.read_text()[began:]
+
+        until(complains_of_the_loss, timeout=60)
+    loggers = [json.loads(line)["logger"] for line in server.log.read_text()[began:].splitlines()]
+    assert any(name.startswith("temporalio.core") for name in loggers)
 
 
 def schedules(server):

@@ -199,7 +199,7 @@ def test_finished_tasks_leave_nothing_in_the_sandbox(optio, github, server):
     repo = optio.add_repo(github, maxConcurrentTasks=4, maxAgentsPerPod=4)
     scripts = ["touch ~/x a", "mkdir d; touch d/f; chmod 500 d; exit 1", "true"] * 4
     tasks = [optio.submit(repo, script, maxRetries=0) for script in scripts]
-    [sandbox] = {optio.settled(task_id)["containerId"] for task_id in tasks}
+    [sandbox] = {optio.settled(task_id)["lastPodId"] for task_id in tasks}
 
     def names():
         walk = os.walk(server.data / "sandboxes" / sandbox)  # which passes over what vanishes meanwhile

@@ -115,7 +115,7 @@ def test_a_warm_pool_is_ready_before_the_first_run_and_outlasts_idleness(tmp_pat
         optio = server.client
         warm, cold = optio.define("true", warmPoolSize=2), optio.define("true")
         ready = until(lambda: len(found := sandboxes()) == 3 and found)  # with the spare
-        kept, dropped = (optio.wait_for(optio.run(job), "completed")["podName"] for job in (warm, cold))
+        kept, dropped = (optio.wait_for(optio.run(job), "completed")["lastPodId"] for job in (warm, cold))
         assert {kept, dropped} <= ready
         until(lambda: dropped not in sandboxes())
         assert ready - {dropped} <= sandboxes()

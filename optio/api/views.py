@@ -13,6 +13,7 @@ from optio.domain.agents import AgentName
 from optio.domain.definitions import DefinitionType
 from optio.domain.pulls import PullState
 from optio.domain.runs import Kind, State, TaskType
+from optio.domain.sandboxes import pod_name
 from optio.domain.values import Instant, Money, Record, instant
 from optio.services.accounts import members
 from optio.services.runs.progress import Summary
@@ -53,7 +54,7 @@ class Task(Record):
     attention_reason: str | None
     error_message: str | None
     result_summary: str | None
-    container_id: UUID | None = Field(validation_alias="sandbox_id")
+    container_id: str | None = Field(validation_alias="pod_name")
     last_pod_id: UUID | None = Field(validation_alias="sandbox_id")
     session_id: str | None
     worktree_state: str | None
@@ -88,7 +89,7 @@ class Task(Record):
 
     # The original's names for the same things on a standalone task's run.
     workflow_id: UUID | None = Field(validation_alias="definition_id")
-    pod_name: UUID | None = Field(validation_alias="sandbox_id")
+    pod_name: str | None
     finished_at: Instant | None = Field(validation_alias="completed_at")
     output: dict[str, str | None] | None
 
@@ -98,6 +99,7 @@ def task_view(run: Run) -> Task:
     columns = run._asdict()  # type: ignore[attr-defined]
     derived = {
         "options": vars(run.options),
+        "pod_name": run.sandbox_id and pod_name(run.sandbox_id),
         "is_stalled": run.activity_substate == "stalled",
         "output": {"summary": run.result_summary} if run.state is State.COMPLETED else None,
     }

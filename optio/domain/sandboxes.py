@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from typing import Annotated, Literal, Self
+from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -78,3 +79,7 @@ class SandboxSpec(Record):
 
 
 DEFAULT_SPEC = SandboxSpec()
+
+
+def pod_name(sandbox: UUID) -> str:
+    return f"optio-{sandbox}"

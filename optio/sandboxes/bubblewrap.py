@@ -56,7 +56,7 @@ async def find(programs: Programs) -> Path:
     else:
         cure = (
             "They need user namespaces. Allow those (`sudo sysctl -w user.max_user_namespaces=15000`; "
-            "a container must be privileged)"
+            "in a container, leave seccomp, apparmor and systempaths unconfined)"
         )
     raise CannotStart(f"Local sandboxes cannot start here ({failure}). {cure}, or {_NO_ISOLATION}")
 

@@ -1,9 +1,10 @@
 """Starting and signalling workflows."""
 
+import logging
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from uuid import UUID
 
@@ -17,6 +18,7 @@ from temporalio.common import (
     TypedSearchAttributes,
 )
 from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from optio.domain.errors import CannotStart, Curable
@@ -69,6 +71,7 @@ class Temporal:
                 namespace=settings.temporal_namespace,
                 api_key=key.get_secret_value().strip() if key else None,
                 tls=TLSConfig(**given) if given else settings.temporal_tls or bool(key),
+                runtime=_runtime(),
             )
             ours = DescribeNamespaceRequest(namespace=client.namespace)
             await client.workflow_service.describe_namespace(ours, retry=True, timeout=RPC_TIMEOUT)
@@ -128,6 +131,13 @@ class Temporal:
         return await _is_allowed(
             self.client.operator_service.add_search_attributes(request, timeout=RPC_TIMEOUT)
         ) or await _is_allowed(self.client.count_workflows(using_them, rpc_timeout=RPC_TIMEOUT))
+
+
+@cache
+def _runtime() -> Runtime:
+    """By default the SDK's core prints coloured text of its own, which would break a log of JSON lines."""
+    to_our_log = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    return Runtime(telemetry=TelemetryConfig(logging=replace(LoggingConfig.default, forwarding=to_our_log)))
 
 
 async def _is_allowed(call: Awaitable[object]) -> bool:

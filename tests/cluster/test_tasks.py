@@ -7,8 +7,8 @@ from uuid import uuid4
 import pytest
 from kubernetes import client
 
-from optio.domain.sandboxes import DEFAULT_SPEC
-from optio.sandboxes.kubernetes.manifest import INSTALL_LABEL, manifest, pod_name
+from optio.domain.sandboxes import DEFAULT_SPEC, pod_name
+from optio.sandboxes.kubernetes.manifest import INSTALL_LABEL, manifest
 from optio.settings import Settings
 from tests import test_containment
 from tests.gateway import test_network_policy
@@ -126,6 +126,7 @@ def test_a_standalone_run_whose_pod_is_deleted_waits_for_a_person_and_frees_its_
     optio.wait_for(first, "needs_attention")
     optio.wait_for(second, "completed")
     assert optio.logs(first) == [f"in {pod}"]
+    assert optio.task(first)["podName"] == optio.task(first)["containerId"] == pod
 
 
 def test_a_missing_image_is_named_and_leaves_no_pod_and_a_new_one_applies_at_once(optio, github, namespace):

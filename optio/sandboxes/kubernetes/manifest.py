@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from optio.domain.sandboxes import SandboxSpec
+from optio.domain.sandboxes import SandboxSpec, pod_name
 from optio.sandboxes import bundle
 from optio.sandboxes.kubernetes.fence import FENCE_LABEL, Fence
 from optio.sandboxes.runner.server import Config
@@ -23,10 +23,6 @@ SCRIPTS = Path(__file__).with_name("scripts")
 
 _FOLDERS = {"workspace": "/workspace", "tmp": "/tmp", "optio": OWN}
 _USER = 1000
-
-
-def pod_name(sandbox: UUID) -> str:
-    return f"optio-{sandbox}"
 
 
 @cache

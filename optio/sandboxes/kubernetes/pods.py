@@ -8,20 +8,13 @@ from dataclasses import dataclass, field
 from uuid import UUID, uuid4
 
 from optio.domain.errors import CannotStart, Curable, Incurable, OptioError
-from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec
+from optio.domain.sandboxes import DEFAULT_SPEC, SandboxSpec, pod_name
 from optio.programs import NpmProgram, Programs
 from optio.sandboxes.base import Runner, RunnerUnreachable, SandboxLost
 from optio.sandboxes.connection import Connection, OtherProtocol
 from optio.sandboxes.kubernetes.cluster import Cluster
 from optio.sandboxes.kubernetes.fence import Fence
-from optio.sandboxes.kubernetes.manifest import (
-    CONTAINER,
-    INSTALL_LABEL,
-    SANDBOX_LABEL,
-    manifest,
-    pod_name,
-    script,
-)
+from optio.sandboxes.kubernetes.manifest import CONTAINER, INSTALL_LABEL, SANDBOX_LABEL, manifest, script
 from optio.sandboxes.kubernetes.shipping import Shipper
 from optio.sandboxes.kubernetes.status import GONE, Pod
 from optio.sandboxes.kubernetes.stream import Stream

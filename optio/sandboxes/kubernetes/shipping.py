@@ -11,10 +11,11 @@ from uuid import UUID
 
 from optio.domain.building import NODE
 from optio.domain.errors import Curable, Incurable
+from optio.domain.sandboxes import pod_name
 from optio.programs import NpmProgram, Programs
 from optio.sandboxes.connection import Connection
 from optio.sandboxes.kubernetes.cluster import Cluster
-from optio.sandboxes.kubernetes.manifest import CONTAINER, NODE_ON_PATH, OWN, SCRIPTS, pod_name, script
+from optio.sandboxes.kubernetes.manifest import CONTAINER, NODE_ON_PATH, OWN, SCRIPTS, script
 
 _TIMEOUT_S = 600
 

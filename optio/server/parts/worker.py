@@ -12,6 +12,7 @@ from aiohttp import web
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from optio.activities.registry import activities
+from optio.domain.errors import CannotStart
 from optio.domain.workflows import HEARTBEAT_TIMEOUT
 from optio.gateway.app import create_gateway
 from optio.gateway.doorway import Doorway
@@ -36,8 +37,12 @@ async def running_worker(core: Core, programs: Programs, *, is_alone: bool = Fal
     settings = core.settings
     assert settings.temporal_address
     sandboxes = open_sandboxes(settings, programs, core.install_id)
-    await sandboxes.check()
-    temporal = await Temporal.connect(settings, core.install_id)
+    try:
+        await sandboxes.check()
+        temporal = await Temporal.connect(settings, core.install_id)
+    except CannotStart:
+        await sandboxes.close()
+        raise
     engine = Engine(core, sandboxes, temporal)
     worker = Worker(
         temporal.client,
