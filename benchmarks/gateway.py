@@ -101,7 +101,7 @@ async def _delays_s(session):
 def _provider():
     """In a process of its own. Yields its URL."""
     app = web.Application()
-    app.router.add_route("*", "/{route:.*}", _answer)
+    app.router.add_post("/{route:.*}", _answer)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         options = {"sock": listener, "print": None, "backlog": STREAMS}
         process = multiprocessing.get_context("fork").Process(target=web.run_app, args=[app], kwargs=options)
