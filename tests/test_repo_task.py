@@ -128,6 +128,32 @@ def test_a_sandbox_can_push_only_its_own_branch_and_never_by_force(optio, host):
     assert (repo.head("main"), sorted(repo.branches())) == (main, ["main", task["branch"]])
 
 
+def test_a_push_that_loses_a_race_for_its_branch_is_tried_again(optio, github):
+    """The push of a worker that died may reach the host in the same moment as that of its successor."""
+    repo = optio.add_repo(github)
+    (hook := repo.state.git.path / "hooks/update").parent.mkdir()
+    hook.write_text('#!/bin/sh\nrm "$0"; git update-ref "$1" "$3^"\n')
+    hook.chmod(0o755)
+    task = optio.settled(optio.submit(repo, "touch a"))
+    assert (task["state"], task["errorMessage"], hook.exists()) == ("pr_opened", None, False)
+    assert repo.read("a", task["branch"]) == ""
+
+
+def test_a_push_that_is_behind_is_tried_again_if_its_fetch_is_cut_off(optio, github):
+    script = """
+        touch a; git add a; git commit -qm a; git push -q origin HEAD; git reset -q --hard HEAD^; touch b
+        url=$(git remote get-url origin); git config remote.origin.pushurl "$url"
+        git config remote.origin.url "${url%/git/*}/git/out/of-reach.git"
+        mkdir -p .git/hooks; cd .git/hooks
+        echo "[ ! -e .git/tried ] || git config remote.origin.url $url; touch .git/tried" > pre-push
+        chmod +x pre-push
+    """
+    repo = optio.add_repo(github)
+    task = optio.settled(optio.submit(repo, script))
+    assert (task["state"], task["errorMessage"]) == ("pr_opened", None)
+    assert [repo.read(name, task["branch"]) for name in "ab"] == ["", ""]
+
+
 def test_a_change_to_ci_is_refused_unless_allowed_and_is_never_merged(optio, github):
     repo = optio.add_repo(github, autoMerge=True)
     task_id = optio.submit(repo, "mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml")

@@ -21,6 +21,10 @@ _INHERITED = re.compile(
 _DENIED = re.compile(r"Authentication failed|could not read Username|returned error: 40[13]")
 _ABSENT = re.compile(r"not found|returned error: 404|is this a git repository", re.IGNORECASE)
 _UNWELL = re.compile(r"remote: (fatal error in commit_refs|Internal Server Error)")  # GitHub, in an outage
+# Another push moved the branch in the same moment: a person's, or that of a worker that has died.
+_RACED = re.compile(
+    r"cannot lock ref .*(but expected|File exists)|reference already exists|incorrect old value"
+)
 _REJECTED = re.compile(r"^!\t.*\t\[(?:remote )?rejected\] (.*)", re.MULTILINE)
 
 
@@ -51,6 +55,8 @@ class Git:
         token, said = self.platform.token_name, tail(" ".join(output.split()), 600)
         if _UNWELL.search(output):
             return Curable(f"The host of {self.url} failed. Try again later. Git said: {said}")
+        if _RACED.search(output):
+            return Curable(f"Another push to {self.url} came first. Try again. Git said: {said}")
         if rejection := _REJECTED.search(output):
             remarks = " ".join(re.findall(r"^remote: *(\S.*?) *$", output, re.MULTILINE))
             return Incurable(f"The host rejected the push {rejection[1]} {tail(remarks, 600)}".strip())

@@ -28,10 +28,14 @@ push() {
 
 # If a person has pushed meanwhile, their commits are merged in, never overwritten.
 if ! refusal=$(push 2>&1); then
-    if git fetch --quiet origin "refs/heads/$BRANCH" 2>/dev/null && ! git merge-base --is-ancestor FETCH_HEAD HEAD; then
+    if ! unfetched=$(git fetch --quiet origin "refs/heads/$BRANCH" 2>&1); then
+        echo "$refusal"
+        case $unfetched in *"find remote ref"*) ;; *) echo "$unfetched" ;; esac # it may show that an outage is to blame
+        exit 12
+    elif ! git merge-base --is-ancestor FETCH_HEAD HEAD; then
         git merge --quiet --no-edit FETCH_HEAD || exit 12
         push || exit 12
-    elif [ "$(git rev-parse --quiet --verify FETCH_HEAD)" != "$(git rev-parse HEAD)" ]; then # or only its answer was lost
+    elif [ "$(git rev-parse FETCH_HEAD)" != "$(git rev-parse HEAD)" ]; then # or only its answer was lost
         echo "$refusal"
         exit 12
     fi
