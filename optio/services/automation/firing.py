@@ -86,7 +86,11 @@ class _Firing:
         obstacles = {} if config.overlap is Overlap.ALLOW else await self._obstacles()
         results = [_MISSED]
         if tick.fires:
-            results = [await self._decide(target, tick, obstacles.get(target)) for target in self._targets]
+            free = [target for target in self._targets if target not in obstacles]
+            started = dict(zip(free, await self._start(free, tick), strict=True)) if free else {}
+            results = [
+                started.get(each) or self._hold_or_skip(each, tick, obstacles[each]) for each in self._targets
+            ]
         await triggers.record(self._tx, trigger.id, Receipt.of(results, tick))
         [next_tick] = config.cron.upcoming(tick.at, 1)
         await triggers.amend(
@@ -99,20 +103,18 @@ class _Firing:
         freed = {target: self._held.pop(target) for target in list(self._held) if target not in obstacles}
         for at in sorted(set(freed.values())):
             tick = Tick(datetime.fromisoformat(at))
-            results = [await self._start(target, tick) for target in freed if freed[target] == at]
+            results = await self._start([target for target in freed if freed[target] == at], tick)
             await triggers.record(self._tx, self._trigger.id, Receipt.of(results, tick))
         if self._held != (self._trigger.held or {}):
             await triggers.amend(self._tx, self._trigger.id, held=self._held or None)
 
-    async def _decide(self, target: str, tick: Tick, obstacle: str | None) -> Result:
-        if not obstacle:
-            return await self._start(target, tick)
+    def _hold_or_skip(self, target: str, tick: Tick, obstacle: str) -> Result:
         if self._schedule.config.overlap is Overlap.QUEUE and target not in self._held:
             self._held[target] = tick.at.isoformat()
             return Result(outcome=Fate.HELD, reason=obstacle, repo_url=target or None)
         return Result(outcome=Fate.SKIPPED, reason=obstacle, repo_url=target or None)
 
-    async def _start(self, target: str, tick: Tick) -> Result:
+    async def _start(self, targets: list[str], tick: Tick) -> list[Result]:
         params = schedule_params(
             self._schedule.config,
             self._schedule.param_mapping,
@@ -121,7 +123,7 @@ class _Firing:
             schema=await spawning.params_schema(self._tx, self._definition),
         )
         firing = spawning.Firing(params, trigger_id=self._trigger.id)
-        return await spawning.spawn_for(self._tx, self._definition, firing, target)
+        return await spawning.spawn_for(self._tx, self._definition, firing, targets)
 
     async def _obstacles(self) -> dict[str, str]:
         """What is in the way, by target. The runs of the definition's other triggers are other work."""

@@ -186,7 +186,7 @@ class _Offer:
             params = ticket_params(tracker.platform, issue, await spawning.params_schema(tx, definition))
             firing = spawning.Firing(params, trigger_id=trigger.id, ticket=(tracker.platform, issue))
             target = tracker.repo_url if isinstance(definition.settings, Blueprint) else ""
-            result = await spawning.spawn_for(tx, definition, firing, target)
+            [result] = await spawning.spawn_for(tx, definition, firing, [target])
             if not result.run_id:
                 raise Invalid(result.reason)
             await tickets.add(tx, tracker, issue.number, result.run_id)

@@ -1,7 +1,7 @@
 """Making runs from a definition. Its templates are rendered here, once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -25,6 +25,9 @@ from optio.domain.values import explain
 from optio.services.automation import templates
 from optio.services.runs import tasks
 
+Maker = Callable[[str], Awaitable[Run]]
+"""Makes a firing's run for one of `targets`."""
+
 
 @dataclass(frozen=True)
 class Firing:
@@ -32,8 +35,6 @@ class Firing:
     user_id: UUID | None = None
     """Who ran it by hand."""
     trigger_id: UUID | None = None
-    repos: Sequence[str] | None = None
-    """Of a blueprint's repos, those to run for. By default, all."""
     ticket: tuple[GitPlatform, Issue] | None = None
 
     def checked(self, schema: Json | None, *templates: str) -> Params:
@@ -53,22 +54,32 @@ class Firing:
 
 
 async def spawn(tx: Transaction, definition: Definition, firing: Firing) -> list[Run]:
-    settings = definition.settings
-    if not settings.enabled:
-        raise Invalid(f"{definition.name} is paused. Resume it first.")
-    if isinstance(settings, Standalone):
-        return [await _standalone_run(tx, definition, settings, firing)]
-    return await _repo_tasks(tx, definition, settings, firing)
+    make = await _maker(tx, definition, firing)
+    return [await make(target) for target in targets(definition)]
 
 
-async def spawn_for(tx: Transaction, definition: Definition, firing: Firing, target: str) -> Result:
-    """For one of `targets`. A refusal is a result, so that it does not stop the others."""
+async def spawn_for(
+    tx: Transaction, definition: Definition, firing: Firing, chosen: Sequence[str]
+) -> list[Result]:
+    """For each of these `targets`. A refusal is a result, so that it does not stop the others."""
     try:
-        [run] = await spawn(tx, definition, replace(firing, repos=[target]))
+        make = await _maker(tx, definition, firing)
+    except Invalid as error:
+        return [_refused(target, error) for target in chosen]
+    return [await _result(make, target) for target in chosen]
+
+
+async def _result(make: Maker, target: str) -> Result:
+    try:
+        run = await make(target)
     except (Invalid, ValidationError) as error:  # both come before anything is written
-        reason = explain(error.errors()[0]) if isinstance(error, ValidationError) else str(error)
-        return Result(outcome=Fate.FAILED, reason=reason, repo_url=target or None)
+        return _refused(target, error)
     return Result(outcome=Fate.STARTED, run_id=run.id, repo_url=target or None)
+
+
+def _refused(target: str, error: Invalid | ValidationError) -> Result:
+    reason = explain(error.errors()[0]) if isinstance(error, ValidationError) else str(error)
+    return Result(outcome=Fate.FAILED, reason=reason, repo_url=target or None)
 
 
 def targets(definition: Definition) -> list[str]:
@@ -84,10 +95,20 @@ async def params_schema(tx: Transaction, definition: Definition) -> Json | None:
     return named.params_schema if named else None
 
 
-async def _standalone_run(tx: Transaction, definition: Definition, task: Standalone, firing: Firing) -> Run:
+async def _maker(tx: Transaction, definition: Definition, firing: Firing) -> Maker:
+    """Checks the parameters and renders the templates, once for all targets."""
+    settings = definition.settings
+    if not settings.enabled:
+        raise Invalid(f"{definition.name} is paused. Resume it first.")
+    if isinstance(settings, Standalone):
+        return _standalone_maker(tx, definition, settings, firing)
+    return await _repo_task_maker(tx, definition, settings, firing)
+
+
+def _standalone_maker(tx: Transaction, definition: Definition, task: Standalone, firing: Firing) -> Maker:
     params = firing.checked(task.params_schema, task.prompt)
     prompt = firing.prompt(task.prompt, params)
-    return await runs.create(
+    return lambda _: runs.create(
         tx,
         _queued("task_submitted", prompt),
         workspace_id=definition.workspace_id,
@@ -106,9 +127,9 @@ async def _standalone_run(tx: Transaction, definition: Definition, task: Standal
     )
 
 
-async def _repo_tasks(
+async def _repo_task_maker(
     tx: Transaction, definition: Definition, blueprint: Blueprint, firing: Firing
-) -> list[Run]:
+) -> Maker:
     named = await templates.of_blueprint(tx, definition.workspace_id, blueprint)
     template = named.template if named else blueprint.prompt
     params = firing.checked(await params_schema(tx, definition), blueprint.title, template)
@@ -119,8 +140,8 @@ async def _repo_tasks(
     metadata |= {"triggerId": str(firing.trigger_id)} if firing.trigger_id else {}
     metadata |= {"triggerParams": params} if params else {}
     metadata |= {"ticketUrl": firing.ticket[1].url} if firing.ticket else {}
-    spawned = []
-    for repo_url in blueprint.repos if firing.repos is None else firing.repos:
+
+    async def make(repo_url: str) -> Run:
         new = tasks.NewRepoTask(
             **vars(blueprint.options),
             repo_url=repo_url,
@@ -135,8 +156,9 @@ async def _repo_tasks(
             **firing.ticket_fields,
         )
         move, origin = _queued("task_config", title, prompt), _origin(definition, firing, params)
-        spawned.append(await tasks.submit(tx, definition.workspace_id, firing.user_id, new, move, **origin))
-    return spawned
+        return await tasks.submit(tx, definition.workspace_id, firing.user_id, new, move, **origin)
+
+    return make
 
 
 def _origin(definition: Definition, firing: Firing, params: Params) -> dict[str, Any]:

@@ -83,10 +83,7 @@ async def _handle(tx: Transaction, definition: Definition, trigger: Trigger, bod
         return Receipt(outcome=Fate.DUPLICATE, reason=reason, run_ids=first.run_ids)
 
     firing = spawning.Firing(params, trigger_id=trigger.id)
-    firing.checked(await spawning.params_schema(tx, definition))  # or each repo would wait to be refused
-    receipt = Receipt.of(
-        [await spawning.spawn_for(tx, definition, firing, target) for target in spawning.targets(definition)]
-    )
+    receipt = Receipt.of(await spawning.spawn_for(tx, definition, firing, spawning.targets(definition)))
     if not receipt.run_ids:
         raise Invalid(receipt.reason)
     if key:
